@@ -1,0 +1,11 @@
+module github.com/belay/belay
+
+go 1.26.0
+
+require (
+	github.com/klauspost/compress v1.20.5
+	github.com/oklog/ulid/v2 v2.1.2
+	go.etcd.io/bbolt v1.5.0
+)
+
+require golang.org/x/sys v0.50.0 // indirect
