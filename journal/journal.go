@@ -26,7 +26,7 @@ type Folder interface {
 	Version() uint64
 	// Restore loads a stream's snapshot. All restores precede the first Apply.
 	Restore(stream string, snapshot []byte) error
-	// Apply folds the next record.
+	// Apply folds the next record. It must not call the journal.
 	Apply(*Record) error
 	// Snapshot encodes a stream's state. Equal states must give equal bytes.
 	Snapshot(stream string) ([]byte, error)
@@ -91,15 +91,21 @@ func (j *Journal) Wait(ctx context.Context, seq uint64) error {
 	return nil
 }
 
-// publish shows durable records to readers.
-func (j *Journal) publish(records []*Record) {
+// publish folds durable records and shows them to readers. It does both under
+// one lock, so whoever has seen a record's effect can also read the record.
+func (j *Journal) publish(records []prepared, folder Folder) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for _, r := range records {
+	defer j.wakeLocked()
+	for i := range records {
+		r := &records[i].Record
+		if err := folder.Apply(r); err != nil {
+			return err
+		}
 		j.recent.add(r)
 		j.head = Head{r.Seq, r.Hash}
 	}
-	j.wakeLocked()
+	return nil
 }
 
 func (j *Journal) wakeLocked() {

@@ -133,11 +133,10 @@ func (w *writer) commit(b *batch) error {
 		return w.failure
 	}
 	f := &frame{prev: w.j.head, last: w.j.head, payload: make([]byte, 0, b.size)}
-	records := make([]*Record, len(b.records))
 	for i := range b.records {
 		p := &b.records[i]
 		f.payload = p.appendTo(f.payload, f.last)
-		f.last, records[i] = Head{p.Seq, p.Hash}, &p.Record
+		f.last = Head{p.Seq, p.Hash}
 	}
 	f.rawSize = uint64(len(f.payload))
 
@@ -154,12 +153,9 @@ func (w *writer) commit(b *batch) error {
 	}
 	w.head.write(f.last)
 	w.sealer.stored(f)
-	for _, r := range records {
-		if err := w.folder.Apply(r); err != nil {
-			return w.fail(err)
-		}
+	if err := w.j.publish(b.records, w.folder); err != nil {
+		return w.fail(err)
 	}
-	w.j.publish(records)
 	return nil
 }
 

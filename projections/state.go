@@ -127,6 +127,9 @@ func (s State) Dialog(id string) (Dialog, bool) { return find(s.Pending, id) }
 // Call returns the open call with the given ID.
 func (s State) Call(id string) (Call, bool) { return find(s.Calls, id) }
 
+// Job returns the running job with the given ID.
+func (s State) Job(id string) (Job, bool) { return find(s.Jobs, id) }
+
 type identified interface{ id() string }
 
 func (d Dialog) id() string { return d.ID }

@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+
+	"github.com/belay/belay/events"
+)
+
+// A Request asks for a tool to be called.
+type Request struct {
+	Session string `json:"session"`
+	Tool    string `json:"tool"`
+	// Args is encoded as a JSON object. A json.RawMessage passes as it is.
+	Args any `json:"args,omitzero"`
+	// Env is the environment for commands; nil means this process's. It is never stored.
+	Env []string `json:"env,omitzero"`
+
+	// Stdout and Stderr, if set, get a command's output as it comes.
+	Stdout, Stderr io.Writer `json:"-"`
+	// OnDialog, if set, is called on a goroutine of its own when the call has
+	// to wait for a person.
+	OnDialog func(Dialog) `json:"-"`
+}
+
+// A Result is what a call gave back.
+type Result struct {
+	Call  string          `json:"call"`
+	Value json.RawMessage `json:"value"`
+}
+
+// Decode stores the value in v.
+func (r Result) Decode(v any) error { return json.Unmarshal(r.Value, v) }
+
+// A Call is a request on its way through the pipeline, as tools and gates see
+// it. They must not change it.
+type Call struct {
+	ID             string
+	Tool           string
+	Args           json.RawMessage
+	Env            []string
+	By             events.Actor
+	State          State     // of the session, when the call was planned
+	Stdout, Stderr io.Writer // never nil
+
+	engine   *Engine
+	session  *session
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	onDialog func(Dialog)
+	external bool
+	plan     events.Plan
+	dialog   string // the approval that it has asked for
+	jobs     []*Job
+}
+
+// Call implements [Service].
+func (e *Engine) Call(ctx context.Context, req Request) (Result, error) {
+	c, release, err := e.newCall(ctx, req)
+	if err != nil {
+		return Result{}, err
+	}
+	defer release()
+	action, err := c.admit(req.Args, e.planWithTool)
+	if err != nil {
+		return Result{}, err
+	}
+	defer c.session.untrack(c.ID)
+	return c.finish(c.run(action))
+}
+
+func (e *Engine) newCall(ctx context.Context, req Request) (_ *Call, release func(), _ error) {
+	s, err := e.sessions.find(req.Session)
+	if err = cmp.Or(err, checkName("tool", req.Tool)); err != nil {
+		return nil, nil, err
+	}
+	if err := e.enter(); err != nil {
+		return nil, nil, err
+	}
+	c := &Call{
+		ID: newID(), Tool: req.Tool, Env: req.Env, By: ActorOf(ctx), Stdout: req.Stdout, Stderr: req.Stderr,
+		engine: e, session: s, onDialog: req.OnDialog,
+	}
+	if c.Env == nil {
+		c.Env = os.Environ()
+	}
+	for _, w := range []*io.Writer{&c.Stdout, &c.Stderr} {
+		if *w == nil {
+			*w = io.Discard
+		}
+	}
+	c.ctx, c.cancel = context.WithCancelCause(WithActor(ctx, events.Actor{Role: events.Agent, Via: "tool"}))
+	unlink := context.AfterFunc(e.life, func() { c.cancel(errClosed) })
+	return c, func() {
+		unlink()
+		c.cancel(nil)
+		e.active.Done()
+	}, nil
+}
+
+// run carries out the action, and returns the event that records it.
+func (c *Call) run(action Action) *events.CallFinished {
+	finished := &events.CallFinished{Call: c.ID}
+	var end Ending
+	err := shield(func() error {
+		value, err := action(c.ctx)
+		if err != nil {
+			return err
+		}
+		if ended, ok := value.(interface{ Ending() Ending }); ok {
+			end = ended.Ending()
+		}
+		finished.Value, err = encodeJSON("the result", value, MaxValue)
+		return err
+	})
+	if err != nil {
+		failure := coded(err, CodeToolFailed)
+		if end.Outcome = events.Failed; failure.Code == CodeAborted {
+			end.Outcome = events.Aborted
+		}
+		finished.Code, finished.Message = failure.Code, failure.Message
+	}
+	end = end.under(c.ctx)
+	finished.Outcome, finished.ExitCode = end.Outcome, end.ExitCode
+	return finished
+}
+
+// finish commits the call's end together with the start of its jobs.
+func (c *Call) finish(finished *events.CallFinished) (Result, error) {
+	jobs := c.jobs
+	err := c.engine.settle(c.session, func(*State) (data []events.Data) {
+		for _, job := range jobs {
+			data = append(data, &events.JobStarted{Job: job.ID, Call: c.ID, Mode: c.plan.Mode})
+		}
+		jobs = nil // if this commit fails they are cancelled, so a retry has none
+		return append(data, finished)
+	})
+	for _, job := range c.jobs {
+		if err != nil {
+			job.Cancel() // nothing goes on unrecorded
+		}
+		c.engine.active.Go(func() { c.engine.watchJob(c.session, job) })
+	}
+	switch {
+	case err != nil:
+		failure := coded(err, CodeJournalUnavailable)
+		return Result{}, &Error{failure.Code, "the call has run, but its result is not recorded: " + failure.Message, c.ID}
+	case finished.Code != "":
+		return Result{}, &Error{finished.Code, finished.Message, c.ID}
+	}
+	return Result{Call: c.ID, Value: finished.Value}, nil
+}
