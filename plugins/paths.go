@@ -1,0 +1,62 @@
+package plugins
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+
+	"github.com/belay/belay/engine"
+)
+
+// Paths are where Belay keeps its own files. They are absolute.
+type Paths struct {
+	Home   string // the folder of the journal and all that goes with it
+	Config string // a file, which need not exist
+}
+
+// Locate returns the paths for a home folder. If that is empty it is
+// $BELAY_HOME; failing that, the paths are the XDG ones.
+func Locate(home string) (Paths, error) {
+	if home = cmp.Or(home, os.Getenv("BELAY_HOME")); home != "" {
+		home, err := filepath.Abs(home)
+		if err != nil {
+			return Paths{}, engine.Errorf(engine.CodeJournalUnavailable, "cannot find Belay's home: %v; make BELAY_HOME an absolute path", err)
+		}
+		return Paths{home, filepath.Join(home, "config.toml")}, nil
+	}
+	state, config := xdg("XDG_STATE_HOME", ".local/state"), xdg("XDG_CONFIG_HOME", ".config")
+	if !filepath.IsAbs(state) || !filepath.IsAbs(config) {
+		return Paths{}, engine.Errorf(engine.CodeJournalUnavailable, "cannot find Belay's home; set HOME or BELAY_HOME")
+	}
+	return Paths{filepath.Join(state, "belay"), filepath.Join(config, "belay", "config.toml")}, nil
+}
+
+func xdg(variable, underHome string) string {
+	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
+		return dir
+	}
+	return filepath.Join(os.Getenv("HOME"), underHome)
+}
+
+// makeHome creates the home folder, and returns its path free of symbolic links.
+func (p Paths) makeHome() (real string, err error) {
+	if err = os.MkdirAll(p.Home, 0o700); err == nil {
+		real, err = filepath.EvalSymlinks(p.Home)
+	}
+	if err != nil {
+		return "", engine.Errorf(engine.CodeJournalUnavailable, "cannot make Belay's home: %v; set BELAY_HOME to a folder that you can write", err)
+	}
+	return real, nil
+}
+
+// private returns what must be kept from confined commands.
+func (p Paths) private() []string {
+	private := []string{p.Home}
+	if folder := filepath.Dir(p.Config); folder != p.Home {
+		private = append(private, folder)
+	}
+	if _, err := os.Readlink(p.Config); err == nil { // it lives elsewhere, as with dotfiles
+		private = append(private, p.Config)
+	}
+	return private
+}

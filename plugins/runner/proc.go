@@ -1,0 +1,101 @@
+package runner
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A procStat is what /proc says of a process.
+type procStat struct {
+	pid, parent, session int
+	zombie               bool
+}
+
+func readStat(pid int) (procStat, error) {
+	line, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if err != nil {
+		return procStat{}, err
+	}
+	// The name comes first, in brackets, and may hold anything.
+	fields := strings.SplitN(string(line[bytes.LastIndexByte(line, ')')+1:]), " ", 6)
+	if len(fields) < 6 {
+		return procStat{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
+	}
+	p := procStat{pid: pid, zombie: fields[1] == "Z"}
+	p.parent, _ = strconv.Atoi(fields[2])
+	p.session, _ = strconv.Atoi(fields[4])
+	return p, nil
+}
+
+func numberedEntries(folder string) (numbers []int, err error) {
+	entries, err := os.ReadDir(folder)
+	for _, entry := range entries {
+		if n, err := strconv.Atoi(entry.Name()); err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers, err
+}
+
+// descendants returns the processes beneath leader, or in its session: that
+// still finds the orphans of a runner that was killed.
+func descendants(leader int) (found []int) {
+	pids, _ := numberedEntries("/proc")
+	children := map[int][]int{}
+	for _, pid := range pids {
+		if p, err := readStat(pid); err == nil && pid != leader {
+			if p.session == leader {
+				p.parent = leader
+			}
+			children[p.parent] = append(children[p.parent], pid)
+		}
+	}
+	found = children[leader]
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i]]...)
+		delete(children, found[i])
+	}
+	return found
+}
+
+// killAll kills the processes that list returns until none is alive, since one
+// may fork while it is being killed. It gives up on one that cannot die.
+func killAll(list func() []int) {
+	for range 1000 {
+		alive := false
+		for _, pid := range list() {
+			p, err := readStat(pid)
+			alive = unix.Kill(pid, unix.SIGKILL) == nil && err == nil && !p.zombie || alive
+		}
+		if !alive {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// Ancestors returns the processes above pid, nearest first.
+func Ancestors(pid int) (ancestors []int, _ error) {
+	for len(ancestors) < 4096 { // reused numbers could make a loop
+		p, err := readStat(pid)
+		if err != nil || p.parent == 0 {
+			return ancestors, err
+		}
+		pid, ancestors = p.parent, append(ancestors, p.parent)
+	}
+	return nil, fmt.Errorf("process %d has too many ancestors", pid)
+}
+
+// Is reports whether a process is a runner, and if so, whether a sandbox's.
+func Is(pid int) (runner, confined bool) {
+	line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline")
+	_, args, _ := strings.Cut(string(line), "\x00")
+	confined = args == confinedArg+"\x00"
+	return confined || args == unconfinedArg+"\x00", confined
+}
