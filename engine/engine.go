@@ -63,7 +63,7 @@ func Open(home string, opts Options) (*Engine, error) {
 	if err := os.MkdirAll(home, 0o700); err != nil {
 		return nil, Errorf(CodeJournalUnavailable, "cannot make Belay's home: %v", err)
 	}
-	e, err := open(filepath.Join(home, "journal.db"), opts, false)
+	e, err := open(JournalPath(home), opts, false)
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +73,9 @@ func Open(home string, opts Options) (*Engine, error) {
 	}
 	return e, nil
 }
+
+// JournalPath returns the journal's file in a home.
+func JournalPath(home string) string { return filepath.Join(home, "journal.db") }
 
 // Inspect opens a journal file that no engine holds, such as a copy, for
 // reading only. It recovers nothing, so the state is as it was last written.

@@ -14,21 +14,23 @@ type Paths struct {
 	Config string // a file, which need not exist
 }
 
-// Locate returns the paths for a home folder. If that is empty it is
-// $BELAY_HOME; failing that, the paths are the XDG ones.
+// Locate returns the paths for a home folder, or for the one that the
+// environment names if that is empty. The config is in the home, unless
+// BELAY_HOME is unset and the home is the XDG one.
 func Locate(home string) (Paths, error) {
-	if home = cmp.Or(home, os.Getenv("BELAY_HOME")); home != "" {
-		home, err := filepath.Abs(home)
-		if err != nil {
-			return Paths{}, engine.Errorf(engine.CodeJournalUnavailable, "cannot find Belay's home: %v; make BELAY_HOME an absolute path", err)
-		}
-		return Paths{home, filepath.Join(home, "config.toml")}, nil
-	}
-	state, config := xdg("XDG_STATE_HOME", ".local/state"), xdg("XDG_CONFIG_HOME", ".config")
-	if !filepath.IsAbs(state) || !filepath.IsAbs(config) {
+	chosen := os.Getenv("BELAY_HOME")
+	usual := filepath.Join(xdg("XDG_STATE_HOME", ".local/state"), "belay")
+	if home == "" && chosen == "" && !filepath.IsAbs(usual) {
 		return Paths{}, engine.Errorf(engine.CodeJournalUnavailable, "cannot find Belay's home; set HOME or BELAY_HOME")
 	}
-	return Paths{filepath.Join(state, "belay"), filepath.Join(config, "belay", "config.toml")}, nil
+	home, err := filepath.Abs(cmp.Or(home, chosen, usual))
+	if err != nil {
+		return Paths{}, engine.Errorf(engine.CodeJournalUnavailable, "cannot find Belay's home: %v; make BELAY_HOME an absolute path", err)
+	}
+	if config := xdg("XDG_CONFIG_HOME", ".config"); chosen == "" && home == usual && filepath.IsAbs(config) {
+		return Paths{home, filepath.Join(config, "belay", "config.toml")}, nil
+	}
+	return Paths{home, filepath.Join(home, "config.toml")}, nil
 }
 
 func xdg(variable, underHome string) string {

@@ -11,7 +11,7 @@ import (
 )
 
 // Open opens an engine that has the default tools as well as those in opts.
-// home is its folder, with its config.toml; if it is empty, [Locate] decides.
+// [Locate] turns home, which may be empty, into its folder and its config.
 func Open(home string, opts engine.Options) (*engine.Engine, error) {
 	paths, err := Locate(home)
 	if err != nil {

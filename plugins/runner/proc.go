@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -80,16 +81,31 @@ func killAll(list func() []int) {
 	}
 }
 
-// Ancestors returns the processes above pid, nearest first.
-func Ancestors(pid int) (ancestors []int, _ error) {
-	for len(ancestors) < 4096 { // reused numbers could make a loop
+// Ancestors returns the processes above pid, nearest first, as far as /proc
+// shows them. It fails if pid itself is gone.
+func Ancestors(pid int) ([]int, error) {
+	var previous []int
+	for {
+		ancestors, complete := climb(pid)
+		switch {
+		case !complete && ancestors == nil:
+			return nil, fmt.Errorf("process %d is gone", pid)
+		// An ancestor that has just died is not met again; a hidden one is.
+		case complete || slices.Equal(ancestors, previous):
+			return ancestors, nil
+		}
+		previous = ancestors
+	}
+}
+
+func climb(pid int) (ancestors []int, complete bool) {
+	for {
 		p, err := readStat(pid)
-		if err != nil || p.parent == 0 {
-			return ancestors, err
+		if err != nil || p.parent == 0 || slices.Contains(ancestors, p.parent) {
+			return ancestors, err == nil && p.parent == 0
 		}
 		pid, ancestors = p.parent, append(ancestors, p.parent)
 	}
-	return nil, fmt.Errorf("process %d has too many ancestors", pid)
 }
 
 // Is reports whether a process is a runner, and if so, whether a sandbox's.

@@ -12,6 +12,9 @@ import (
 	"github.com/belay/belay/plugins/runner/sandbox"
 )
 
+// CallVariable is set, to the call's ID, for every command that Belay runs.
+const CallVariable = "BELAY_CALL"
+
 // A Command is a program to run, with /dev/null as its input.
 type Command struct {
 	Argv    []string // Argv[0] is the program's path

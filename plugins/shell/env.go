@@ -5,17 +5,16 @@ import (
 	"path"
 	"slices"
 	"strings"
-)
 
-// CallVariable is set, to the call's ID, for every command that Belay runs.
-const CallVariable = "BELAY_CALL"
+	"github.com/belay/belay/plugins/runner"
+)
 
 // environment returns the caller's variables, less the credentials, and those
 // that keep a command from waiting for a terminal that it does not have.
 func (x *execution) environment() []string {
 	own := []string{
 		"NO_COLOR=1", "TERM=dumb", "PAGER=cat", "GIT_PAGER=cat", "GIT_TERMINAL_PROMPT=0", "PWD=" + x.plan.Dir,
-		CallVariable + "=" + x.call.ID, "BELAY_SESSION=" + x.call.State.Session,
+		runner.CallVariable + "=" + x.call.ID, "BELAY_SESSION=" + x.call.State.Session,
 	}
 	if x.jail != nil {
 		own = append(own, "TMPDIR="+x.jail.TempDir())
