@@ -1,12 +1,13 @@
 package plugins
 
 import (
-	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/belay/belay/events"
 	"github.com/belay/belay/plugins/runner/sandbox"
@@ -15,13 +16,18 @@ import (
 // The kinds of value in the config. Each checks itself as it is parsed, so that
 // a mistake is reported with its line.
 
+// mistake is an error at a value's place in the file.
+func mistake(text []byte, problem string) error {
+	return unstable.NewParserError(text, "%q %s", text, problem)
+}
+
 // A Duration is a length of time above zero, such as "90s".
 type Duration struct{ time.Duration }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) (err error) {
 	if d.Duration, err = time.ParseDuration(string(text)); err != nil || d.Duration <= 0 {
-		return fmt.Errorf(`%q is not a length of time; write one such as "90s" or "5m"`, text)
+		return mistake(text, `is not a length of time; write one such as "90s" or "5m"`)
 	}
 	return nil
 }
@@ -30,7 +36,7 @@ type mode struct{ value events.Mode }
 
 func (m *mode) UnmarshalText(text []byte) error {
 	if m.value = events.Mode(strings.ToLower(string(text))); !m.value.Valid() {
-		return fmt.Errorf("%q is not a mode; use read-only, workspace-write or danger-full-access", text)
+		return mistake(text, "is not a mode; use read-only, workspace-write or danger-full-access")
 	}
 	return nil
 }
@@ -39,7 +45,7 @@ type approvals struct{ value events.Approvals }
 
 func (a *approvals) UnmarshalText(text []byte) error {
 	if a.value = events.Approvals(strings.ToLower(string(text))); !a.value.Valid() {
-		return fmt.Errorf("%q is not an approval policy; use ask or never", text)
+		return mistake(text, "is not an approval policy; use ask or never")
 	}
 	return nil
 }
@@ -52,7 +58,7 @@ func (p *filePath) UnmarshalText(text []byte) error {
 		p.text = os.Getenv("HOME") + p.text[1:]
 	}
 	if p.text = filepath.Clean(p.text); !filepath.IsAbs(p.text) {
-		return fmt.Errorf("%q must start with / or ~/", text)
+		return mistake(text, "must start with / or ~/")
 	}
 	return nil
 }
@@ -65,7 +71,7 @@ func (p *program) UnmarshalText(text []byte) error {
 		return nil
 	}
 	if (*filePath)(p).UnmarshalText(text) != nil {
-		return fmt.Errorf(`%q must be "off", or a path that starts with / or ~/`, text)
+		return mistake(text, `must be "off", or a path that starts with / or ~/`)
 	}
 	return nil
 }
@@ -76,15 +82,16 @@ type pattern struct{ text string }
 func (p *pattern) UnmarshalText(text []byte) error {
 	p.text = string(text)
 	if _, err := path.Match(p.text, ""); err != nil || p.text == "" || strings.Contains(p.text, "=") {
-		return fmt.Errorf(`%q is not a variable's name; write one such as "GH_TOKEN" or "AWS_*"`, text)
+		return mistake(text, `is not a variable's name; write one such as "GH_TOKEN" or "AWS_*"`)
 	}
 	return nil
 }
 
-func texts[T filePath | pattern](values []T) []string {
-	all := make([]string, len(values))
-	for i, v := range values {
-		all[i] = filePath(v).text
+func texts[T filePath | pattern](values []T) (all []string) {
+	for _, v := range values {
+		if text := filePath(v).text; text != "" { // as {} gives
+			all = append(all, text)
+		}
 	}
 	return all
 }

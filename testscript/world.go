@@ -66,12 +66,14 @@ func setUp(env *testscript.Env, opts Options) error {
 	}
 	env.Defer(func() { cleanUp(root, env.WorkDir) })
 	env.Values[worldKey{}] = &world{opts: opts, t: env.T()}
+	// The program's own folder is there so that it shows in the sandbox, even if it is in /tmp.
+	path := []string{filepath.Join(root, "bin"), env.Getenv("PATH"), filepath.Dir(opts.Belay)}
 	for name, value := range map[string]string{
 		"HOME":                    filepath.Join(root, "home"),
 		"BELAY_HOME":              filepath.Join(root, "belay"),
 		"OUTSIDE":                 filepath.Join(root, "outside"),
 		"TMPDIR":                  filepath.Join(root, "tmp"),
-		"PATH":                    filepath.Join(root, "bin") + string(filepath.ListSeparator) + env.Getenv("PATH"),
+		"PATH":                    strings.Join(path, string(filepath.ListSeparator)),
 		"GIT_CEILING_DIRECTORIES": filepath.Dir(env.WorkDir),
 		"GIT_CONFIG_NOSYSTEM":     "1",
 		clockVariable:             "0s",

@@ -2,6 +2,8 @@ package shell
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,8 +17,8 @@ import (
 type symptom struct {
 	signs   []string // in lower case; any one is enough
 	cause   string
-	setting string // in the config's [sandbox] table, which lifts it for good
-	applies func(*execution) bool
+	setting string                               // in the config's [sandbox] table, which lifts it for good
+	applies func(x *execution, said string) bool // if not nil, it must hold as well
 }
 
 // symptoms has the more particular ones first.
@@ -25,7 +27,7 @@ var symptoms = []symptom{
 		signs:   []string{"could not resolve", "network is unreachable", "failure in name resolution", "enotfound", "eai_again", "enetunreach", "failed to connect", "dial tcp"},
 		cause:   "the network is off",
 		setting: "network = true",
-		applies: func(x *execution) bool { return x.config.Sandbox.Offline },
+		applies: func(x *execution, _ string) bool { return x.config.Sandbox.Offline },
 	},
 	{
 		signs:   []string{"docker.sock", "docker daemon", "docker api"},
@@ -50,10 +52,30 @@ var symptoms = []symptom{
 		cause: "it protects git's hooks, and the settings that make git run programs",
 	},
 	{
+		signs:   []string{"no such file", "enoent"},
+		cause:   "it has a /tmp of its own, and the file is in the host's; copy it into the workspace",
+		applies: missesHostTemp,
+	},
+	{
 		signs:   []string{"read-only file system", "erofs", "permission denied", "eacces", "operation not permitted", "eperm", "device or resource busy", "ebusy"},
 		cause:   "it keeps what is outside the workspace read-only, and hides credentials and the host's sockets",
 		setting: "writable, reveal, sockets or devices",
 	},
+}
+
+// missesHostTemp reports whether the output names a file that is in the host's
+// /tmp, and not in the session's.
+func missesHostTemp(x *execution, said string) bool {
+	for word := range strings.FieldsFuncSeq(said, func(r rune) bool { return strings.ContainsRune(" \t\n'\"`:", r) }) {
+		if name, ok := strings.CutPrefix(word, "/tmp/"); ok {
+			top, _, _ := strings.Cut(name, "/")
+			_, notOnHost := os.Lstat(word)
+			if _, notInside := os.Lstat(filepath.Join(x.folders.temp, top)); notOnHost == nil && notInside != nil {
+				return x.jail.Enforcement() == events.Full
+			}
+		}
+	}
+	return false
 }
 
 // scanned is how much of the end of each stream is searched for a symptom.
@@ -69,7 +91,7 @@ func (x *execution) explain(r *Result) {
 	said := ending(r.Stderr.Text)
 	if r.ExitCode == nil || *r.ExitCode != 0 {
 		said += ending(r.Stdout.Text) // which 2>&1 or a test runner has put there
-	} else if !strings.Contains(said, "read-only file system") {
+	} else if !strings.Contains(strings.ToLower(said), "read-only file system") {
 		return // of the signs, only that one is sure enough for a command that succeeded
 	}
 	if note := x.diagnose(said); note != "" {
@@ -77,12 +99,13 @@ func (x *execution) explain(r *Result) {
 	}
 }
 
-func ending(text string) string { return strings.ToLower(text[max(len(text)-scanned, 0):]) }
+func ending(text string) string { return text[max(len(text)-scanned, 0):] }
 
 // diagnose returns the note for a failed command's output, or "".
 func (x *execution) diagnose(said string) string {
+	lower := strings.ToLower(said)
 	for i, s := range symptoms {
-		if s.applies != nil && !s.applies(x) || !slices.ContainsFunc(s.signs, func(sign string) bool { return strings.Contains(said, sign) }) {
+		if !slices.ContainsFunc(s.signs, func(sign string) bool { return strings.Contains(lower, sign) }) || s.applies != nil && !s.applies(x, said) {
 			continue
 		}
 		wider := events.FullAccess

@@ -31,6 +31,9 @@ type gitLine struct {
 	text   string
 }
 
+// trim removes what git takes for white space, which is less than Unicode does.
+func trim(text string) string { return strings.Trim(text, " \t\r\n") }
+
 func gitLines(config string) (lines []gitLine) {
 	header, continued := "", false
 	for text := range strings.Lines(config) {
@@ -40,8 +43,8 @@ func gitLines(config string) (lines []gitLine) {
 			lines = append(lines, gitLine{header, text})
 		}
 		continued = strings.HasSuffix(strings.TrimRight(text, "\r\n"), `\`)
-		if last := &lines[len(lines)-1]; strings.HasPrefix(strings.TrimSpace(last.text), "[") {
-			header = strings.TrimSpace(last.text)
+		if last := &lines[len(lines)-1]; strings.HasPrefix(trim(last.text), "[") {
+			header = trim(last.text)
 			last.header = header
 		}
 	}
@@ -61,7 +64,7 @@ func lazyRegexp(pattern string) func() *regexp.Regexp {
 
 // setting returns the line's key, in lower case and without its subsection.
 func (l gitLine) setting() (key, value string) {
-	section, setting := gitHeader().FindStringSubmatch(l.header), gitSetting().FindStringSubmatch(strings.TrimSpace(l.text))
+	section, setting := gitHeader().FindStringSubmatch(l.header), gitSetting().FindStringSubmatch(trim(l.text))
 	if section == nil || setting == nil {
 		return "", ""
 	}
@@ -69,7 +72,7 @@ func (l gitLine) setting() (key, value string) {
 }
 
 func (l gitLine) harmless() bool {
-	text := strings.TrimSpace(l.text)
+	text := trim(l.text)
 	if strings.Contains(text, "\n") || strings.HasSuffix(text, `\`) {
 		return false
 	}
@@ -103,17 +106,17 @@ func gitValues(config, key string) (values []string) {
 func disarmGitConfig(before, after string) (_ string, changed bool) {
 	known := map[gitLine]bool{}
 	for _, line := range gitLines(before) {
-		known[gitLine{line.header, strings.TrimSpace(line.text)}] = true
+		known[gitLine{line.header, trim(line.text)}] = true
 	}
 	var safe strings.Builder
 	for _, line := range gitLines(after) {
-		if known[gitLine{line.header, strings.TrimSpace(line.text)}] || line.harmless() {
+		if known[gitLine{line.header, trim(line.text)}] || line.harmless() {
 			safe.WriteString(line.text)
 			continue
 		}
 		changed = true
 		for text := range strings.Lines(line.text) {
-			safe.WriteString("# disabled by Belay: " + strings.TrimSpace(text) + " #\n")
+			safe.WriteString("# disabled by Belay: " + trim(text) + " #\n")
 		}
 	}
 	return safe.String(), changed
