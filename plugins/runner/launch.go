@@ -99,7 +99,7 @@ func (h *handle) dismiss() {
 // reaped before that, so its number cannot pass to another process.
 func (h *handle) destroy() {
 	h.end.Do(func() {
-		killAll(func() []int { return descendants(h.cmd.Process.Pid) })
+		killAll(h.cmd.Process.Pid, func(cleanRounds int) bool { return cleanRounds == 3 })
 		_ = h.cmd.Process.Kill()
 		_ = h.cmd.Wait()
 	})

@@ -65,16 +65,18 @@ func descendants(leader int) (found []int) {
 	return found
 }
 
-// killAll kills the processes that list returns until none is alive, since one
-// may fork while it is being killed. It gives up on one that cannot die.
-func killAll(list func() []int) {
-	for range 1000 {
-		alive := false
-		for _, pid := range list() {
-			p, err := readStat(pid)
-			alive = unix.Kill(pid, unix.SIGKILL) == nil && err == nil && !p.zombie || alive
+// killAll kills what descends from leader until none of it is alive, and gives
+// up on what cannot die. A listing of /proc misses a process that is born while
+// it is made, so one that finds nothing proves nothing: gone has the last word.
+func killAll(leader int, gone func(cleanRounds int) bool) {
+	for round, clean := 0, 0; round < 1000; round++ {
+		clean++
+		for _, pid := range descendants(leader) {
+			if p, err := readStat(pid); unix.Kill(pid, unix.SIGKILL) == nil && err == nil && !p.zombie {
+				clean = 0
+			}
 		}
-		if !alive {
+		if gone(clean) {
 			return
 		}
 		time.Sleep(time.Millisecond)

@@ -110,6 +110,17 @@ func fault(w *wire, err error) {
 // exit kills all that the runner has started, and ends it.
 func exit() {
 	syscall.ForkLock.Lock() // so that nothing more starts
-	killAll(func() []int { return descendants(os.Getpid()) })
+	if !childless() {
+		killAll(os.Getpid(), func(int) bool { return childless() })
+	}
 	syscall.Exit(0)
+}
+
+// childless collects the dead children, and reports whether there is no other.
+func childless() bool {
+	for {
+		if pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil); pid <= 0 {
+			return errors.Is(err, unix.ECHILD)
+		}
+	}
 }
