@@ -93,12 +93,12 @@ func (j *Journal) Wait(ctx context.Context, seq uint64) error {
 
 // publish folds durable records and shows them to readers. It does both under
 // one lock, so whoever has seen a record's effect can also read the record.
-func (j *Journal) publish(records []prepared, folder Folder) error {
+func (j *Journal) publish(records []*prepared, folder Folder) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	defer j.wakeLocked()
-	for i := range records {
-		r := &records[i].Record
+	for _, p := range records {
+		r := &p.Record
 		if err := folder.Apply(r); err != nil {
 			return err
 		}

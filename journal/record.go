@@ -45,8 +45,8 @@ type prepared struct {
 	digest Hash
 }
 
-func prepare(r Record) prepared {
-	p := prepared{Record: r}
+func prepare(r Record) *prepared {
+	p := &prepared{Record: r}
 	p.Time = time.UnixMilli(r.Time.UnixMilli()).UTC()
 	if len(r.Body) > 0 {
 		p.salted = make([]byte, saltSize+len(r.Body))

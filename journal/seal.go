@@ -38,10 +38,14 @@ func (s *sealer) load(j *Journal, tx *bolt.Tx) error {
 	return nil
 }
 
-// finished returns the blocks that the next commit should store.
-func (s *sealer) finished() []*frame {
+// turn is called as a commit begins. It returns the blocks that the commit
+// should store, and starts on the next, to be made while it waits for the disk.
+func (s *sealer) turn() []*frame {
 	if s.working != nil && (len(s.working) > 0 || s.size >= maxTail) {
-		s.ready, s.working = <-s.working, nil
+		s.ready, s.working = append(s.ready, <-s.working...), nil
+	}
+	if s.working == nil && s.size >= blockSize {
+		s.start()
 	}
 	return s.ready
 }
@@ -51,9 +55,10 @@ func (s *sealer) stored(f *frame) {
 	s.ready = nil
 	s.waiting = append(s.waiting, f)
 	s.size += len(f.payload)
-	if s.working != nil || s.size < blockSize {
-		return
-	}
+}
+
+// start compresses the whole blocks that are waiting, on a goroutine of its own.
+func (s *sealer) start() {
 	var runs [][]*frame
 	start, size := 0, 0
 	for i, f := range s.waiting {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	bolt "go.etcd.io/bbolt"
@@ -16,8 +17,8 @@ const maxBatch = 1 << 20
 
 // A batch is the appends that share a commit.
 type batch struct {
-	records []prepared
-	appends int
+	records []*prepared
+	appends int64
 	size    int
 	err     error         // set before done is closed
 	done    chan struct{} // closed once the records are durable and folded, or refused
@@ -32,6 +33,8 @@ type writer struct {
 	sealer  sealer
 	failure error // the commit whose outcome is unknown, if any
 	stopped chan struct{}
+
+	arrivals atomic.Int64 // counts appends
 
 	mu      sync.Mutex // guards the fields below
 	queued  sync.Cond
@@ -70,7 +73,7 @@ func (j *Journal) Append(records ...Record) error {
 	if size > MaxAppend {
 		return fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, size, MaxAppend)
 	}
-	ready := make([]prepared, 0, 2)
+	ready := make([]*prepared, 0, 4)
 	for _, r := range records {
 		ready = append(ready, prepare(r))
 	}
@@ -83,7 +86,7 @@ func (j *Journal) Append(records ...Record) error {
 }
 
 // enqueue returns the batch that took the records, or nil after close.
-func (w *writer) enqueue(records []prepared, size int) *batch {
+func (w *writer) enqueue(records []*prepared, size int) *batch {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closing {
@@ -96,6 +99,7 @@ func (w *writer) enqueue(records []prepared, size int) *batch {
 	b := w.queue[len(w.queue)-1]
 	b.records = append(b.records, records...)
 	b.appends++
+	w.arrivals.Add(1)
 	b.size += size
 	return b
 }
@@ -119,12 +123,28 @@ func (w *writer) run() {
 	defer close(w.stopped)
 	for b := w.dequeue(); b != nil; b = w.dequeue() {
 		b.err = w.commit(b)
-		close(b.done)
-		if b.appends > 1 {
-			runtime.Gosched() // let those just woken join the next commit
+		w.release(b)
+	}
+}
+
+// release wakes a batch's appenders, and yields to them for as long as appends
+// keep arriving. Busy appenders then share each commit, where they would
+// otherwise split into two halves that take turns. There is no timer: an
+// appender that is alone, or slow to come back, is never waited for.
+func (w *writer) release(b *batch) {
+	seen := w.arrivals.Load()
+	all := seen + b.appends
+	close(b.done)
+	for idle := 0; b.appends > 1 && seen < all && idle < maxIdleYields; idle++ {
+		runtime.Gosched()
+		if now := w.arrivals.Load(); now != seen {
+			seen, idle = now, 0
 		}
 	}
 }
+
+// maxIdleYields is a few microseconds: the time for the other cores to hand in one append.
+const maxIdleYields = 50
 
 // commit makes b durable, and then folds and publishes it. The housekeeping
 // that is due rides in the same transaction, and so costs no sync.
@@ -133,14 +153,13 @@ func (w *writer) commit(b *batch) error {
 		return w.failure
 	}
 	f := &frame{prev: w.j.head, last: w.j.head, payload: make([]byte, 0, b.size)}
-	for i := range b.records {
-		p := &b.records[i]
+	for _, p := range b.records {
 		f.payload = p.appendTo(f.payload, f.last)
 		f.last = Head{p.Seq, p.Hash}
 	}
 	f.rawSize = uint64(len(f.payload))
 
-	blocks := w.sealer.finished()
+	blocks := w.sealer.turn()
 	checkpoint := w.j.recent.due(w.every)
 	err := w.update(checkpoint, func(tx *bolt.Tx) error {
 		if err := storeBlocks(tx, blocks); err != nil {

@@ -11,18 +11,24 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// bareCommits is the least that a journal on bbolt could do: one put a commit.
+// bareCommits is the least that a journal on bbolt could do: it is handed a
+// record of each session at once, and puts them in one bucket.
 func bareCommits(j job) sample {
 	db := must(bolt.Open(filepath.Join(j.Dir, "bare.db"), 0o600, &bolt.Options{InitialMmapSize: 1 << 30, NoStatistics: true}))
 	defer db.Close()
-	all := slices.Collect(records(j.Records))
-	return sample{Median: median(timeEach(len(all), func(i int) {
+	all := slices.Collect(records(j.Sessions * (j.Records - 1)))
+	start := time.Now()
+	each := timeEach(j.Records-1, func(commit int) {
 		must(0, db.Update(func(tx *bolt.Tx) error {
 			bucket := must(tx.CreateBucketIfNotExists([]byte("records")))
 			bucket.FillPercent = 1
-			return bucket.Put(binary.BigEndian.AppendUint64(nil, uint64(i)), all[i])
+			for i := commit * j.Sessions; i < (commit+1)*j.Sessions; i++ {
+				must(0, bucket.Put(binary.BigEndian.AppendUint64(nil, uint64(i)), all[i]))
+			}
+			return nil
 		}))
-	}))}
+	})
+	return sample{Seconds: time.Since(start).Seconds(), Median: median(each)}
 }
 
 // sqliteCommits is the C library at its best: handed a record of each session

@@ -42,12 +42,13 @@ func (b *bench) appends() []row {
 
 	// DSH gets fewer, as it is so much slower.
 	many, few := b.fed(job{Kind: "append", Sessions: 64, Records: 1501, Batch: 1}), b.fed(job{Kind: "append", Sessions: 64, Records: 101, Batch: 1})
-	s = b.race(many.by("belay"), few.by("dsh"), many.by("sqlite"), many.by("socket"))
+	s = b.race(many.by("belay"), few.by("dsh"), many.by("sqlite"), many.by("socket"), many.by("bbolt"))
 	rate := func(j job, s sample) float64 { return float64(j.Sessions*(j.Records-1)) / s.Seconds }
 	const concurrent = "durable append, 64 sessions"
 	return append(rows,
 		compare(concurrent, perSecond, rate(many, s[0]), "DSH", rate(few, s[1]), 20),
 		compare(concurrent, perSecond, rate(many, s[0]), "SQLite, 64 a commit", rate(many, s[2]), 1),
+		compare(concurrent, perSecond, rate(many, s[0]), "bare bbolt, 64 a commit", rate(many, s[4]), 0),
 		compare(concurrent+", by socket", perSecond, rate(many, s[3]), "DSH", rate(few, s[1]), 0))
 }
 

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -10,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 const tmp = "/tmp"
@@ -43,10 +46,20 @@ type view []node
 // find returns the node for what path leads to, if anything.
 func find(path string, a access) (node, bool) {
 	info, err := os.Stat(path)
-	if err == nil {
+	if err == nil && !linkFree(path) {
 		path, err = filepath.EvalSymlinks(path)
 	}
 	return node{path: path, access: a, info: info}, err == nil
+}
+
+// linkFree reports, with one system call and not one for each folder, that no
+// symbolic link is on the way to a clean path. It may miss that there is none.
+func linkFree(path string) bool {
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err == nil {
+		_ = unix.Close(fd)
+	}
+	return err == nil || errors.Is(err, unix.ENOENT)
 }
 
 // add adds the paths that exist.
@@ -116,6 +129,9 @@ func nearest(path string) string {
 // links returns the symbolic links that are followed on the way to path, each
 // with a path that has none in its folders.
 func links(path string) (found []string) {
+	if linkFree(path) {
+		return nil
+	}
 	at, rest := "/", strings.Split(path, "/")
 	for len(rest) > 0 && len(found) < 40 { // the kernel's own limit
 		next := filepath.Join(at, rest[0])
