@@ -57,11 +57,9 @@ func TestTheStoreLinksLittleElse(t *testing.T) {
 
 // The program in the README is built in a module of its own, as a harness author would.
 func TestEmbeddingFromAnotherModule(t *testing.T) {
-	_, program, _ := strings.Cut(string(must(os.ReadFile("../README.md"))), "```go\n")
-	program, _, _ = strings.Cut(program, "```")
 	dir, root := t.TempDir(), must(filepath.Abs(".."))
 	for name, content := range map[string]string{
-		"main.go": program,
+		"main.go": firstBlock("README.md", "go"),
 		"go.mod":  "module example.invalid/harness\n\ngo 1.26.0\n",
 		"go.work": "go 1.26.0\n\nuse .\nuse " + strconv.Quote(root) + "\n",
 	} {
