@@ -59,7 +59,7 @@ type Job struct {
 	watch    func(context.Context) Ending
 }
 
-// StartJob, called by an action, records that the call leaves work running.
+// StartJob is for an action to record that its call leaves work running.
 // Once the call has finished, watch is called on a goroutine of its own. It must
 // return when the work is over, and end the work when its context is done:
 // because of Cancel, a narrower mode or the engine's stop.

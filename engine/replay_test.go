@@ -33,7 +33,7 @@ func (w *walk) settle() {
 	}
 	for id, result := range w.results {
 		if !pending[id] {
-			<-result
+			<-result //nolint:errcheck // any outcome will do
 			delete(w.results, id)
 		}
 	}
@@ -59,7 +59,7 @@ func (w *walk) steps() map[string]func(*rapid.T) {
 			select {
 			case d := <-dialogs:
 				w.results[d.ID] = result
-			case <-result: // the session has full access already
+			case <-result: //nolint:errcheck // the session has full access already
 			}
 		},
 		"answer": func(t *rapid.T) {

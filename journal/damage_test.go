@@ -120,7 +120,7 @@ func TestPromise9DamageShows(t *testing.T) {
 			reach := []int{pageSize, 96}[i%2] // every other one hits a page's structure
 			file[rng.IntN(len(file)/pageSize)*pageSize+rng.IntN(reach)] ^= 1 << rng.IntN(8)
 			s.write(file)
-			s.inspect(t)
+			_ = s.inspect(t)
 		}
 	})
 	t.Run("block removed", func(t *testing.T) {

@@ -41,14 +41,14 @@ func xdg(variable, underHome string) string {
 }
 
 // makeHome creates the home folder, and returns its path free of symbolic links.
-func (p Paths) makeHome() (real string, err error) {
+func (p Paths) makeHome() (resolved string, err error) {
 	if err = os.MkdirAll(p.Home, 0o700); err == nil {
-		real, err = filepath.EvalSymlinks(p.Home)
+		resolved, err = filepath.EvalSymlinks(p.Home)
 	}
 	if err != nil {
 		return "", engine.Errorf(engine.CodeJournalUnavailable, "cannot make Belay's home: %v; set BELAY_HOME to a folder that you can write", err)
 	}
-	return real, nil
+	return resolved, nil
 }
 
 // private returns what must be kept from confined commands.

@@ -21,11 +21,11 @@ func Open(home string, opts engine.Options) (*engine.Engine, error) {
 	if _, err := file.Load(); err != nil {
 		return nil, err
 	}
-	real, err := paths.makeHome()
+	resolved, err := paths.makeHome()
 	if err != nil {
 		return nil, err
 	}
-	commands := shell.New(filepath.Join(real, "scratch"), func() (shell.Config, error) {
+	commands := shell.New(filepath.Join(resolved, "scratch"), func() (shell.Config, error) {
 		config, err := file.Load()
 		if err != nil {
 			return shell.Config{}, err

@@ -146,10 +146,10 @@ func TestPromise7NoSandboxNoCommand(t *testing.T) {
 	}
 }
 
-// alive reports whether the process whose number a script wrote to a file still runs.
-func (s *site) alive(file string) bool {
+// alive reports whether the process whose number a script wrote to the file pid still runs.
+func (s *site) alive() bool {
 	var pid int
-	must(fmt.Sscan(string(must(os.ReadFile(filepath.Join(s.Workspace, file)))), &pid))
+	must(fmt.Sscan(string(must(os.ReadFile(filepath.Join(s.Workspace, "pid")))), &pid))
 	p, err := readStat(pid)
 	return err == nil && !p.zombie
 }
@@ -160,17 +160,17 @@ func TestARunnerEndsTheWholeTree(t *testing.T) {
 		t.Parallel()
 		s := newSite(t, sandbox.Kit{})
 		exit := must(s.start(escape+"sleep 100", time.Second).Wait(t.Context(), os.Stderr, os.Stderr))
-		if !exit.TimedOut || exit.Lingering || s.alive("pid") {
-			t.Errorf("got %+v; alive: %v", exit, s.alive("pid"))
+		if !exit.TimedOut || exit.Lingering || s.alive() {
+			t.Errorf("got %+v; alive: %v", exit, s.alive())
 		}
 	})
 	t.Run("when the engine goes", func(t *testing.T) {
 		s := newSite(t, sandbox.Kit{})
 		p := s.start(escape, 0)
-		if exit := must(p.Wait(t.Context(), os.Stderr, os.Stderr)); !exit.Lingering || !s.alive("pid") {
+		if exit := must(p.Wait(t.Context(), os.Stderr, os.Stderr)); !exit.Lingering || !s.alive() {
 			t.Fatalf("got %+v", exit)
 		}
-		if p.runner.dismiss(); s.alive("pid") {
+		if p.runner.dismiss(); s.alive() {
 			t.Error("a process outlived its runner")
 		}
 	})
@@ -180,15 +180,15 @@ func TestARunnerEndsTheWholeTree(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		exit := must(s.start(escape+"kill -STOP $PPID; sleep 100", 0).Wait(ctx, os.Stderr, os.Stderr))
-		if s.want(true, "true"); !exit.Killed || s.alive("pid") {
-			t.Errorf("got %+v; alive: %v", exit, s.alive("pid"))
+		if s.want(true, "true"); !exit.Killed || s.alive() {
+			t.Errorf("got %+v; alive: %v", exit, s.alive())
 		}
 	})
 	t.Run("when a command kills its runner", func(t *testing.T) {
 		s := newSite(t, sandbox.Kit{})
 		_, err := s.start("sleep 100 & echo $! >pid; sleep 0.1; kill -9 $PPID; wait", 0).Wait(t.Context(), os.Stderr, os.Stderr)
-		if s.want(true, "true"); engine.Code(err) != CodeRunnerFailed || s.alive("pid") {
-			t.Errorf("got %v; alive: %v", err, s.alive("pid"))
+		if s.want(true, "true"); engine.Code(err) != CodeRunnerFailed || s.alive() {
+			t.Errorf("got %v; alive: %v", err, s.alive())
 		}
 	})
 }

@@ -60,6 +60,17 @@ func eventually(t *testing.T, what string, done func() bool) {
 	}
 }
 
+func TestAHarnessActsForItsPerson(t *testing.T) {
+	e, home := serve(t, Options{})
+	c := dial(t, home, ClientOptions{Via: "mine", Harness: true})
+	must(c.SetMode(t.Context(), "s", events.ReadOnly, ""))
+	for event, err := range e.Events(t.Context(), engine.Query{After: 1}) {
+		if by := must(event, err).Data.(*events.ModeChanged).By; by.Role != events.Person || by.Via != "mine" {
+			t.Errorf("the change was by %+v", by)
+		}
+	}
+}
+
 func TestAClosedConnectionLetsGoOfAllThatItHad(t *testing.T) {
 	e, home := serve(t, Options{})
 	c := dial(t, home, ClientOptions{})

@@ -85,7 +85,7 @@ const scanned = 8 << 10
 func (x *execution) explain(r *Result) {
 	r.Sandbox = &Sandbox{Mode: x.plan.Mode, Enforcement: x.jail.Enforcement()}
 	if reverted := x.jail.Watch().AfterCall(); len(reverted) > 0 {
-		r.Sandbox.Denied, r.Notes = true, append(reverted, wayOut(events.FullAccess, ""))
+		r.Sandbox.Denied, r.Notes = true, slices.Concat(reverted, []string{wayOut(events.FullAccess, "")})
 		return
 	}
 	said := ending(r.Stderr.Text)

@@ -75,12 +75,12 @@ func (t *jobTable) adopt(x *execution, process *runner.Process) string {
 	if t.bySession == nil {
 		t.bySession = map[string][]*job{}
 	}
-	jobs := append(t.bySession[x.call.State.SessionID], j)
-	if i := slices.IndexFunc(jobs, func(j *job) bool { return j.describe().FinishedAt != 0 }); i >= 0 && len(jobs) > maxKeptJobs {
+	jobs := t.bySession[x.call.State.SessionID]
+	if i := slices.IndexFunc(jobs, func(j *job) bool { return j.describe().FinishedAt != 0 }); i >= 0 && len(jobs) >= maxKeptJobs {
 		jobs[i].output.take() // which closes its file
 		jobs = slices.Delete(jobs, i, i+1)
 	}
-	t.bySession[x.call.State.SessionID] = jobs
+	t.bySession[x.call.State.SessionID] = append(jobs, j)
 	return j.handle.ID
 }
 

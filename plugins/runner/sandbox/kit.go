@@ -22,7 +22,7 @@ const (
 	abiUDP      = 10 // with TCP, which came earlier
 )
 
-// BubblewrapOff, as the path of bubblewrap, does without it.
+// BubblewrapOff stands for the path of bubblewrap, to do without it.
 const BubblewrapOff = "off"
 
 // A Kit is what a machine has to confine with.

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -151,7 +152,7 @@ func (c GitConfig) replace() error {
 	// The room is taken first, so a full disk cannot leave half a config. The
 	// padding keeps it whole between the write and the cut.
 	padded := append([]byte(after), bytes.Repeat([]byte{'\n'}, max(len(before)-len(after), 0))...)
-	if err := unix.Fallocate(c.FD, unix.FALLOC_FL_KEEP_SIZE, 0, int64(len(padded))); err == unix.ENOSPC { //nolint:errorlint // a bare errno
+	if err := unix.Fallocate(c.FD, unix.FALLOC_FL_KEEP_SIZE, 0, int64(len(padded))); errors.Is(err, unix.ENOSPC) {
 		return err
 	}
 	if _, err := unix.Pwrite(c.FD, padded, 0); err != nil {

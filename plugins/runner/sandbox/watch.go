@@ -83,8 +83,8 @@ func (w *Watch) expectNothing(root, path string) {
 				return setAside(r, relative(root, link))
 			}
 		}
-		if real := filepath.Join(nearest(path), filepath.Base(path)); Within(root, real) {
-			return setAside(r, relative(root, real))
+		if resolved := filepath.Join(nearest(path), filepath.Base(path)); Within(root, resolved) {
+			return setAside(r, relative(root, resolved))
 		}
 		return nil // it is outside, where no command can have made it
 	}})
