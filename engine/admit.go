@@ -38,7 +38,7 @@ func (c *Call) admit(args any, plan planner) (action Action, err error) {
 }
 
 func (c *Call) tryToStart(plan planner) (action Action, err error) {
-	c.State = *c.session.current()
+	c.State, c.doubts, c.checkpoint = *c.session.current(), nil, ""
 	err = shield(func() (err error) {
 		c.plan, action, err = plan(c.ctx, c)
 		return err
@@ -51,28 +51,36 @@ func (c *Call) tryToStart(plan planner) (action Action, err error) {
 		return nil, err
 	}
 	reasons, err := c.judge()
-	if err == nil && len(reasons) > 0 {
+	if err == nil && len(reasons) > 0 && !c.Personal {
 		err = c.ask(strings.Join(reasons, " "))
 	}
 	if err != nil {
 		return nil, err
 	}
-	started := &events.CallStarted{
-		Call: c.ID, Tool: c.Tool, Mode: c.plan.Mode, Enforcement: c.plan.Enforcement,
-		External: c.external, Dialog: c.dialog, By: c.By, CallBody: c.body(),
+	record, err := c.recordBefore()
+	if err != nil {
+		return nil, err
 	}
-	return action, c.commitFenced(started, func() {
+	started := &events.CallStarted{
+		Call: c.ID, Tool: c.Tool, Mode: c.plan.Mode, Enforcement: c.plan.Enforcement, External: c.external,
+		Dialog: c.dialog, Personal: c.Personal, Checkpoint: c.checkpoint, By: c.By, CallBody: c.body(),
+	}
+	err = c.commitFenced(func(s *State) []events.Data { return append(record.events(s), started) }, func() {
 		if !c.external {
 			c.session.track(c.ID, &activity{c.plan.Mode, c.cancel, make(chan struct{})})
 		}
 	})
+	if err != nil {
+		c.recordAfter() // so that the recorder does not wait for it
+	}
+	return action, err
 }
 
 func (c *Call) body() events.CallBody { return events.CallBody{Args: c.Args, Plan: c.plan} }
 
-// commitFenced commits d only if the call is still wanted, and the session's
+// commitFenced commits events only if the call is still wanted, and the session's
 // terms are those that it was planned on. It calls then in the same turn.
-func (c *Call) commitFenced(d events.Data, then func()) error {
+func (c *Call) commitFenced(data func(*State) []events.Data, then func()) error {
 	s := c.session
 	s.turn.Lock()
 	defer s.turn.Unlock()
@@ -82,7 +90,7 @@ func (c *Call) commitFenced(d events.Data, then func()) error {
 	if s.current().Fence != c.State.Fence {
 		return errFenced
 	}
-	if err := c.engine.commit(s, d); err != nil {
+	if err := c.engine.commit(s, data(s.current())...); err != nil {
 		return err
 	}
 	then()

@@ -18,18 +18,26 @@ type Request struct {
 	Args any `json:"args,omitzero"`
 	// Env is the environment for commands; nil means this process's. It is never stored.
 	Env []string `json:"env,omitzero"`
+	// Personal says that a person made this call themselves, and not a model
+	// through them. There is then nobody else to ask, and undo may reach other
+	// sessions' calls. It counts for nothing from an agent.
+	Personal bool `json:"personal,omitzero"`
 
 	// Stdout and Stderr, if set, get a command's output as it comes.
 	Stdout, Stderr io.Writer `json:"-"`
 	// OnDialog, if set, is called on a goroutine of its own when the call has
 	// to wait for a person.
 	OnDialog func(Dialog) `json:"-"`
+	// OnProgress, if set, is told how a slow step, such as a first checkpoint, is
+	// getting on. An empty text says that it is over.
+	OnProgress func(text string) `json:"-"`
 }
 
 // A Result is what a call gave back.
 type Result struct {
-	Call  string          `json:"call"`
-	Value json.RawMessage `json:"value"`
+	Call    string          `json:"call"`
+	Value   json.RawMessage `json:"value"`
+	Changes *Changes        `json:"changes,omitzero"` // nil if it changed no file
 }
 
 // Decode stores the value in v.
@@ -43,18 +51,34 @@ type Call struct {
 	Args           json.RawMessage
 	Env            []string
 	By             events.Actor
-	State          State     // of the session, when the call was planned
-	Stdout, Stderr io.Writer // never nil
+	Personal       bool
+	Service        Service           // its engine
+	Progress       func(text string) // never nil
+	State          State             // of the session, when the call was planned
+	Stdout, Stderr io.Writer         // never nil
 
-	engine   *Engine
-	session  *session
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	onDialog func(Dialog)
-	external bool
-	plan     events.Plan
-	dialog   string // the approval that it has asked for
-	jobs     []*Job
+	engine     *Engine
+	session    *session
+	ctx        context.Context
+	cancel     context.CancelCauseFunc
+	onDialog   func(Dialog)
+	external   bool
+	plan       events.Plan
+	dialog     string // the approval that it has asked for
+	checkpoint string
+	doubts     []string      // its tool's reasons to ask
+	notes      []events.Data // to commit with its finish
+	jobs       []*Job
+}
+
+// Ask is for a tool's Plan to have a person asked, who is shown the reason.
+func (c *Call) Ask(reason string) { c.doubts = append(c.doubts, reason) }
+
+// Observe is for an action to record the version of a file that the session has now seen.
+func (c *Call) Observe(path, version string) {
+	if seen, ok := c.session.current().Observation(path); !ok || seen.Version != version {
+		c.notes = append(c.notes, &events.FileObserved{Path: path, Version: version})
+	}
 }
 
 // Call implements [Service].
@@ -66,10 +90,23 @@ func (e *Engine) Call(ctx context.Context, req Request) (Result, error) {
 	defer release()
 	action, err := c.admit(req.Args, e.planWithTool)
 	if err != nil {
-		return Result{}, err
+		return c.declined(err)
 	}
 	defer c.session.untrack(c.ID)
 	return c.finish(c.run(action))
+}
+
+// declined turns a call that got no approval into a result, if its tool would rather have one.
+func (c *Call) declined(refusal error) (Result, error) {
+	decision, ok := map[string]events.Decision{
+		CodeApprovalRejected: events.Rejected, CodeApprovalCancelled: events.Cancelled, CodeApprovalUnavailable: events.Unavailable,
+	}[Code(refusal)]
+	tool, _ := c.engine.tool(c.Tool)
+	if !ok || tool.Declined == nil {
+		return Result{}, refusal
+	}
+	value, err := encodeJSON("the result", tool.Declined(c.plan, decision, coded(refusal, "").Message), MaxValue)
+	return Result{Call: c.ID, Value: value}, err
 }
 
 func (e *Engine) newCall(ctx context.Context, req Request) (_ *Call, release func(), _ error) {
@@ -82,7 +119,10 @@ func (e *Engine) newCall(ctx context.Context, req Request) (_ *Call, release fun
 	}
 	c := &Call{
 		ID: newID(), Tool: req.Tool, Env: req.Env, By: ActorOf(ctx), Stdout: req.Stdout, Stderr: req.Stderr,
-		engine: e, session: s, onDialog: req.OnDialog,
+		Service: e, Progress: req.OnProgress, engine: e, session: s, onDialog: req.OnDialog,
+	}
+	if c.Personal = req.Personal && c.By.Role == events.Person; c.Progress == nil {
+		c.Progress = func(string) {}
 	}
 	if c.Env == nil {
 		c.Env = os.Environ()
@@ -130,8 +170,9 @@ func (c *Call) run(action Action) *events.CallFinished {
 
 // finish commits the call's end together with the start of its jobs.
 func (c *Call) finish(finished *events.CallFinished) (Result, error) {
-	jobs := c.jobs
-	err := c.engine.settle(c.session, func(*State) (data []events.Data) {
+	jobs, record := c.jobs, c.recordAfter()
+	err := c.engine.settle(c.session, func(s *State) []events.Data {
+		data := append(record.events(s), c.notes...)
 		for _, job := range jobs {
 			data = append(data, &events.JobStarted{Job: job.ID, Call: c.ID, Mode: c.plan.Mode})
 		}
@@ -151,5 +192,5 @@ func (c *Call) finish(finished *events.CallFinished) (Result, error) {
 	case finished.Code != "":
 		return Result{}, &Error{finished.Code, finished.Message, c.ID}
 	}
-	return Result{Call: c.ID, Value: finished.Value}, nil
+	return Result{Call: c.ID, Value: finished.Value, Changes: record.forCaller()}, nil
 }

@@ -39,7 +39,7 @@ func (c *Call) ask(reason string) error {
 		_ = e.settle(s, closeDialog(asked.ID, events.Unavailable, events.CauseExpired))
 	})()
 	answer := make(chan *events.ApprovalDecided, 1)
-	err = c.commitFenced(asked, func() {
+	err = c.commitFenced(func(*State) []events.Data { return []events.Data{asked} }, func() {
 		if s.waiting == nil {
 			s.waiting = map[string]chan<- *events.ApprovalDecided{}
 		}

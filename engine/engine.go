@@ -18,6 +18,8 @@ import (
 type Options struct {
 	Tools []Tool
 	Gates []Gate
+	// Recorder, if set, is told before and after each call, so that it can be undone.
+	Recorder Recorder
 	// Closers are closed with the engine, after its calls and jobs have ended.
 	Closers []io.Closer
 	// Settings is called whenever one is needed, so they can change while the

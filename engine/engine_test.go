@@ -368,7 +368,8 @@ func TestACallWithNoFinishEndsAsUnknown(t *testing.T) {
 	r := newRig(t, Options{})
 	id := must(r.Begin(t.Context(), Request{Session: "s", Tool: "theirs"}, events.Plan{Command: "make"}))
 	r.clock.Advance(time.Hour)
-	wantCode(t, r.Finish(t.Context(), Report{Session: "s", Call: id}), CodeCallClosed)
+	_, err := r.Finish(t.Context(), Report{Session: "s", Call: id})
+	wantCode(t, err, CodeCallClosed)
 	r.wantLog("call/started", "call/finished unknown")
 }
 

@@ -100,7 +100,8 @@ func ExampleEngine_Begin() {
 		panic(err) // it must not run
 	}
 	// Here the harness runs it.
-	fmt.Println(belay.Finish(ctx, engine.Report{Session: "demo", Call: call, ExitCode: new(0), Value: "built"}))
+	_, err = belay.Finish(ctx, engine.Report{Session: "demo", Call: call, ExitCode: new(0), Value: "built"})
+	fmt.Println(err)
 	// Output: <nil>
 }
 

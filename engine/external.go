@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/belay/belay/events"
+	"github.com/belay/belay/projections"
 )
 
 // A Report says how a call that the harness ran itself has ended.
@@ -42,46 +43,44 @@ func (e *Engine) Begin(ctx context.Context, req Request, plan events.Plan) (stri
 	s.turn.Lock()
 	defer s.turn.Unlock()
 	disarm := e.opts.Clock.at(e.opts.Clock.Now().Add(settings.FinishTimeout), func() {
-		defer s.untrack(id)
-		_ = e.settle(s, func(state *State) []events.Data {
-			if _, open := state.Call(id); !open {
-				return nil
-			}
-			return []events.Data{&events.CallFinished{Call: id, Outcome: events.Unknown}}
-		})
+		if call, ok := s.claim(id); ok {
+			_ = e.closeUnwitnessed(s, call)
+		}
 	})
 	s.track(id, &activity{cancel: func(error) { disarm() }, done: make(chan struct{})})
 	return id, nil
 }
 
 // Finish implements [Service].
-func (e *Engine) Finish(_ context.Context, report Report) (err error) {
+func (e *Engine) Finish(_ context.Context, report Report) (_ *Changes, err error) {
 	finished := &events.CallFinished{Call: report.Call, Outcome: cmp.Or(report.Outcome, events.Completed), ExitCode: report.ExitCode}
 	finished.Message = report.Message
 	if !slices.Contains([]events.Outcome{events.Completed, events.Failed, events.TimedOut, events.Aborted, events.Unknown}, finished.Outcome) {
-		return Errorf(CodeInvalidArgs, "%.60q is not an outcome; use completed, failed, timed-out, aborted or unknown", report.Outcome)
+		return nil, Errorf(CodeInvalidArgs, "%.60q is not an outcome; use completed, failed, timed-out, aborted or unknown", report.Outcome)
 	}
 	if report.Value != nil {
 		if finished.Value, err = encodeJSON("the result", report.Value, MaxValue); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	s, err := e.sessions.find(report.Session)
-	if err == nil {
-		err = e.finishExternal(s, finished)
+	if err = cmp.Or(err, checkSize("the message", len(report.Message), MaxArgs)); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		s.untrack(report.Call)
+	call, ok := s.claim(report.Call)
+	if !ok {
+		return nil, Errorf(CodeCallClosed, "the call %.60q is not waiting for a finish: it has one, ran out of time, "+
+			"was open when the engine stopped, or did not come from begin", report.Call)
 	}
-	return err
+	record := e.recordAfter(s, call, true)
+	if err := e.settle(s, func(state *State) []events.Data { return append(record.events(state), finished) }); err != nil {
+		return nil, err
+	}
+	return record.forCaller(), nil
 }
 
-func (e *Engine) finishExternal(s *session, finished *events.CallFinished) error {
-	s.turn.Lock()
-	defer s.turn.Unlock()
-	if c, open := s.current().Call(finished.Call); !open || !c.External {
-		return Errorf(CodeCallClosed, "the call %.60q is not waiting for a finish: it has one, ran out of time, "+
-			"was open when the engine stopped, or did not come from begin", finished.Call)
-	}
-	return e.commit(s, finished)
+// claim gives the right to close an external call, to one caller only.
+func (s *session) claim(id string) (projections.Call, bool) {
+	call, open := s.current().Call(id)
+	return call, open && call.External && s.untrack(id)
 }

@@ -42,6 +42,7 @@ func Block(code, reason string) Verdict { return Verdict{block, cmp.Or(code, Cod
 // judge returns the reasons to ask a person about the call's plan, or the
 // error that refuses it.
 func (c *Call) judge() (reasons []string, _ error) {
+	reasons = c.doubts
 	if c.plan.Mode.Wider(c.State.BaseMode) {
 		reasons = append(reasons, fmt.Sprintf("It needs %s, and the session's mode is %s.", c.plan.Mode, c.State.BaseMode))
 	}

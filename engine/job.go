@@ -22,14 +22,17 @@ func (s *session) track(id string, a *activity) {
 	s.running[id] = a
 }
 
-func (s *session) untrack(id string) {
+// untrack takes an activity off the list, and reports whether it was on it.
+func (s *session) untrack(id string) bool {
 	s.turn.Lock()
 	defer s.turn.Unlock()
-	if a := s.running[id]; a != nil {
+	a := s.running[id]
+	if a != nil {
 		delete(s.running, id)
 		a.cancel(nil)
 		close(a.done)
 	}
+	return a != nil
 }
 
 // An Ending is how a command ended. A tool's value that has a method

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/belay/belay/events"
+	"github.com/belay/belay/projections"
 )
 
 var byEngine = events.Actor{Role: events.Engine}
@@ -17,7 +18,7 @@ func (e *Engine) recover() error {
 			continue
 		}
 		wg.Go(func() {
-			if err := e.settle(s, abandon); err != nil {
+			if err := e.recoverSession(s); err != nil {
 				select {
 				case failures <- err:
 				default:
@@ -30,17 +31,45 @@ func (e *Engine) recover() error {
 	return <-failures
 }
 
+// recoverSession first records what the open calls have changed, so that they can be undone.
+func (e *Engine) recoverSession(s *session) error {
+	for _, call := range s.current().Calls {
+		if call.Checkpoint == "" {
+			continue
+		}
+		if err := e.closeUnwitnessed(s, call); err != nil {
+			return err
+		}
+	}
+	return e.settle(s, abandon)
+}
+
+// closeUnwitnessed closes a call that started, and whose end nobody saw.
+func (e *Engine) closeUnwitnessed(s *session, call projections.Call) error {
+	record := e.recordAfter(s, call, false)
+	return e.settle(s, func(state *State) []events.Data {
+		if _, open := state.Call(call.ID); !open {
+			return nil
+		}
+		return append(record.events(state), unwitnessed(call))
+	})
+}
+
+func unwitnessed(call projections.Call) *events.CallFinished {
+	if call.External {
+		return &events.CallFinished{Call: call.ID, Outcome: events.Unknown}
+	}
+	return &events.CallFinished{Call: call.ID, Outcome: events.Interrupted}
+}
+
 // abandon is the closing of everything that a session has open.
 func abandon(s *State) []events.Data {
 	data := revoke(s, events.CauseRestart)
 	for _, c := range s.Calls {
-		switch {
-		case !c.Started:
+		if c.Started {
+			data = append(data, unwitnessed(c))
+		} else {
 			data = append(data, &events.CallRefused{Call: c.ID, Tool: c.Tool, Code: CodeInterrupted})
-		case c.External:
-			data = append(data, &events.CallFinished{Call: c.ID, Outcome: events.Unknown})
-		default:
-			data = append(data, &events.CallFinished{Call: c.ID, Outcome: events.Interrupted})
 		}
 	}
 	for _, j := range s.Jobs {

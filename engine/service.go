@@ -7,7 +7,7 @@
 //
 // Every call goes the same way:
 //
-//	plan -> gates -> ask? -> commit call/started -> run -> commit call/finished
+//	plan -> gates -> ask? -> checkpoint -> commit call/started -> run -> capture -> commit call/finished
 //
 // The engine keeps no state that outlives it. It decides on the fold of the
 // journal, commits the decision, and only then acts. Every error that it
@@ -52,8 +52,9 @@ type Service interface {
 	// Begin is the first half of Call, for a tool that the caller runs itself.
 	// It returns the call's ID once plan may be carried out.
 	Begin(ctx context.Context, req Request, plan events.Plan) (string, error)
-	// Finish is the second half. Without it, the call ends as unknown.
-	Finish(ctx context.Context, report Report) error
+	// Finish is the second half. It returns what the call changed, or nil.
+	// Without it, the call ends as unknown.
+	Finish(ctx context.Context, report Report) (*Changes, error)
 
 	// Pending returns the dialogs of all sessions, oldest first.
 	Pending(ctx context.Context) ([]Dialog, error)

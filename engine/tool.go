@@ -23,6 +23,12 @@ type Tool struct {
 	// that. It must do none of it, and may be called again for the same call.
 	// A plan with no mode has the session's.
 	Plan func(context.Context, *Call) (events.Plan, Action, error)
+
+	// Declined, if set, gives the value of a call that needed an approval and
+	// did not get it. Otherwise such a call is an error.
+	Declined func(_ events.Plan, _ events.Decision, why string) any
+	// Personal keeps the tool from models: it is not listed, and takes only personal requests.
+	Personal bool
 }
 
 // An Action carries out a plan. Its value is encoded as JSON. It should return
@@ -38,11 +44,20 @@ type ToolInfo struct {
 
 // Tools implements [Service].
 func (e *Engine) Tools(context.Context) ([]ToolInfo, error) {
-	infos := make([]ToolInfo, len(e.opts.Tools))
-	for i, t := range e.opts.Tools {
-		infos[i] = ToolInfo{t.Name, t.Description, t.Schema}
+	infos := []ToolInfo{}
+	for _, t := range e.opts.Tools {
+		if !t.Personal {
+			infos = append(infos, ToolInfo{t.Name, t.Description, t.Schema})
+		}
 	}
 	return infos, nil
+}
+
+func (e *Engine) tool(name string) (Tool, bool) {
+	if i := slices.IndexFunc(e.opts.Tools, func(t Tool) bool { return t.Name == name }); i >= 0 {
+		return e.opts.Tools[i], true
+	}
+	return Tool{}, false
 }
 
 func checkTools(tools []Tool) error {
@@ -59,12 +74,15 @@ func checkTools(tools []Tool) error {
 
 // planWithTool plans a call with the tool that it names.
 func (e *Engine) planWithTool(ctx context.Context, c *Call) (events.Plan, Action, error) {
+	if t, ok := e.tool(c.Tool); ok && t.Personal && !c.Personal {
+		return events.Plan{}, nil, Errorf(CodeForbidden, "only a person can call %s; ask them to do it from their own terminal", c.Tool)
+	} else if ok {
+		return t.Plan(ctx, c)
+	}
 	var names []string
-	for _, t := range e.opts.Tools {
-		if t.Name == c.Tool {
-			return t.Plan(ctx, c)
-		}
-		names = append(names, t.Name)
+	infos, _ := e.Tools(ctx)
+	for _, info := range infos {
+		names = append(names, info.Name)
 	}
 	return events.Plan{}, nil, Errorf(CodeUnknownTool, "there is no tool %q; the tools are: %s", c.Tool, cmp.Or(strings.Join(names, ", "), "none"))
 }

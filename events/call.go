@@ -11,6 +11,7 @@ type Plan struct {
 	Dir           string      `json:"dir,omitzero"`
 	Background    bool        `json:"background,omitzero"`
 	Writes        []string    `json:"writes,omitzero"` // the files that it will write, where they are known
+	Diff          string      `json:"diff,omitzero"`   // what it will make of them, for a person who is asked
 	Mode          Mode        `json:"mode,omitzero"`   // one wider than the session's needs an approval
 	Justification string      `json:"justification,omitzero"`
 	Enforcement   Enforcement `json:"enforcement,omitzero"`
@@ -38,8 +39,10 @@ type CallStarted struct {
 	Tool        string      `json:"tool"`
 	Mode        Mode        `json:"mode"`
 	Enforcement Enforcement `json:"enforcement,omitzero"`
-	External    bool        `json:"external,omitzero"` // a harness runs it, and reports its finish
-	Dialog      string      `json:"dialog,omitzero"`   // the approval that it spends
+	External    bool        `json:"external,omitzero"`   // a harness runs it, and reports its finish
+	Dialog      string      `json:"dialog,omitzero"`     // the approval that it spends
+	Personal    bool        `json:"personal,omitzero"`   // a person made it themselves, so nobody was asked
+	Checkpoint  string      `json:"checkpoint,omitzero"` // the files before it, in the rollback store
 	By          Actor       `json:"by"`
 	CallBody    `cbor:"-"`
 }

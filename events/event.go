@@ -46,6 +46,7 @@ var vocabulary = byType(
 	empty[ApprovalAsked], empty[ApprovalDecided],
 	empty[CallStarted], empty[CallFinished], empty[CallRefused],
 	empty[JobStarted], empty[JobEnded],
+	empty[FilesChanged], empty[CoverageChanged], empty[FileObserved],
 	empty[TranscriptAppended],
 )
 

@@ -18,7 +18,7 @@ var update = flag.Bool("update", false, "rewrite testdata/encodings.txt")
 func samples() []Data {
 	by := Actor{Person, "root", "cli"}
 	at := time.Date(2027, 1, 2, 3, 4, 5, 6e6, time.UTC)
-	call := CallBody{json.RawMessage(`{"command":"ls"}`), Plan{"list", "ls", "/bin/bash", "/w", true, []string{"/w/f"}, FullAccess, "why", Unconfined}}
+	call := CallBody{json.RawMessage(`{"command":"ls"}`), Plan{"list", "ls", "/bin/bash", "/w", true, []string{"/w/f"}, "+x", FullAccess, "why", Unconfined}}
 	return []Data{
 		&SessionCreated{"child", "/w", ReadOnly, Ask, &Parent{"parent", Fork, 3}, by},
 		&ModeChanged{WorkspaceWrite, Never, by},
@@ -26,11 +26,14 @@ func samples() []Data {
 		&LeaseEnded{"L", CauseExpired},
 		&ApprovalAsked{"D", Approval, "C", "shell", at, by, QuestionBody{"because", call}},
 		&ApprovalDecided{"D", Cancelled, CauseModeChanged, by},
-		&CallStarted{"C", "shell", FullAccess, Unconfined, true, "D", by, call},
+		&CallStarted{"C", "shell", FullAccess, Unconfined, true, "D", true, "P", by, call},
 		&CallRefused{"C", "shell", "INVALID_ARGS", by, RefusalBody{"no", call}},
 		&CallFinished{"C", Failed, "TOOL_FAILED", new(0), ResultBody{json.RawMessage(`1`), "oops"}},
 		&JobStarted{"J", "C", ReadOnly},
 		&JobEnded{"J", Aborted, new(3)},
+		&FilesChanged{"C", "shell", "S", 1, 7, ChangesBody{"ls", []FileChange{{"f", "deleted", true, "too large"}}, "oops"}},
+		&CoverageChanged{[]Uncovered{{"node_modules", "regenerable"}}},
+		&FileObserved{"/w/f", "V"},
 		&TranscriptAppended{5, 3, Records{[]byte("a"), {}, {0, 255}}},
 	}
 }

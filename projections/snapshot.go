@@ -4,7 +4,7 @@ import "github.com/fxamacker/cbor/v2"
 
 // Version names the fold and the encoding of its snapshots. Raise it when
 // either changes: stored snapshots are then discarded, and never migrated.
-const Version = 1
+const Version = 2
 
 // The options are constant and valid, so making the modes cannot fail.
 var (

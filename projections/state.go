@@ -35,6 +35,13 @@ type State struct {
 	Created   time.Time        `json:"created"`
 	Updated   time.Time        `json:"updated"`
 
+	// Uncovered is what undo could not restore, as of the last call that could change files.
+	Uncovered []events.Uncovered `json:"uncovered"`
+	// LastChange is the sequence number of its last files/changed event.
+	LastChange uint64 `json:"lastChange,omitzero"`
+	// Observed is what it has seen of files, oldest first. It stays with the engine.
+	Observed []Observation `json:"-" cbor:"observed"`
+
 	// Fence is the sequence number of the last event that changed the terms
 	// on which calls run. A plan or an answer from before it is stale.
 	Fence uint64 `json:"fence"`
@@ -58,10 +65,11 @@ type Dialog struct {
 
 // A Call is open: it has asked or started, and is not yet refused or finished.
 type Call struct {
-	ID       string `json:"id"`
-	Tool     string `json:"tool"`
-	Started  bool   `json:"started"`
-	External bool   `json:"external,omitzero"`
+	ID         string `json:"id"`
+	Tool       string `json:"tool"`
+	Started    bool   `json:"started"`
+	External   bool   `json:"external,omitzero"`
+	Checkpoint string `json:"checkpoint,omitzero"`
 }
 
 // A Job is running.
@@ -70,6 +78,12 @@ type Job struct {
 	Call string      `json:"call"`
 	Mode events.Mode `json:"mode"`
 }
+
+// An Observation is the version of a file that a session last read or wrote.
+type Observation events.FileObserved
+
+// maxObserved bounds a state's size. A file that is forgotten has to be read again.
+const maxObserved = 4096
 
 // Apply returns the state after e. The state before a session's first event
 // is the zero State.
@@ -80,7 +94,7 @@ func (s State) Apply(e events.Event) State {
 		s.Session, s.SessionID, s.Created, s.Parent = d.Name, e.SessionID, e.Time, d.Parent
 		s.BaseMode, s.Approvals, s.Workspace, s.Shell = d.Mode, d.Approvals, d.Workspace, "auto"
 		s.Pending, s.Calls, s.Jobs = []Dialog{}, []Call{}, []Job{}
-		s.Fence = e.Seq
+		s.Uncovered, s.Observed, s.Fence = []events.Uncovered{}, []Observation{}, e.Seq
 		if d.Parent != nil {
 			s.Records = d.Parent.Records
 		}
@@ -98,7 +112,7 @@ func (s State) Apply(e events.Event) State {
 	case *events.ApprovalDecided:
 		s.Pending = without(s.Pending, d.ID)
 	case *events.CallStarted:
-		s.Calls = with(s.Calls, Call{d.Call, d.Tool, true, d.External})
+		s.Calls = with(s.Calls, Call{d.Call, d.Tool, true, d.External, d.Checkpoint})
 	case *events.CallRefused:
 		s.Calls = without(s.Calls, d.Call)
 	case *events.CallFinished:
@@ -107,6 +121,13 @@ func (s State) Apply(e events.Event) State {
 		s.Jobs = with(s.Jobs, Job{d.Job, d.Call, d.Mode})
 	case *events.JobEnded:
 		s.Jobs = without(s.Jobs, d.Job)
+	case *events.FilesChanged:
+		s.LastChange = e.Seq
+	case *events.CoverageChanged:
+		s.Uncovered = append([]events.Uncovered{}, d.Uncovered...)
+	case *events.FileObserved:
+		s.Observed = with(s.Observed, Observation(*d))
+		s.Observed = s.Observed[max(len(s.Observed)-maxObserved, 0):]
 	case *events.TranscriptAppended:
 		s.Records = d.Position + d.Count
 	}
@@ -130,11 +151,15 @@ func (s State) Call(id string) (Call, bool) { return find(s.Calls, id) }
 // Job returns the running job with the given ID.
 func (s State) Job(id string) (Job, bool) { return find(s.Jobs, id) }
 
+// Observation returns what the session last saw at a path.
+func (s State) Observation(path string) (Observation, bool) { return find(s.Observed, path) }
+
 type identified interface{ id() string }
 
-func (d Dialog) id() string { return d.ID }
-func (c Call) id() string   { return c.ID }
-func (j Job) id() string    { return j.ID }
+func (d Dialog) id() string      { return d.ID }
+func (c Call) id() string        { return c.ID }
+func (j Job) id() string         { return j.ID }
+func (o Observation) id() string { return o.Path }
 
 func find[T identified](list []T, id string) (found T, ok bool) {
 	if i := slices.IndexFunc(list, func(item T) bool { return item.id() == id }); i >= 0 {

@@ -27,6 +27,9 @@ func anyData(t *rapid.T) events.Data {
 		&events.CallFinished{Call: id},
 		&events.JobStarted{Job: id, Mode: mode},
 		&events.JobEnded{Job: id},
+		&events.FilesChanged{Call: id},
+		&events.CoverageChanged{Uncovered: []events.Uncovered{{Path: id}}},
+		&events.FileObserved{Path: id, Version: string(mode)},
 		&events.TranscriptAppended{Position: 2, Count: 3},
 	}).Draw(t, "data")
 }

@@ -127,6 +127,8 @@ func (c *Client) notify(m *incoming) {
 	case x == nil || x.listener == nil:
 	case n.Dialog != nil && x.listener.OnDialog != nil:
 		go x.listener.OnDialog(*n.Dialog)
+	case n.Text != nil && x.listener.OnProgress != nil:
+		x.listener.OnProgress(*n.Text)
 	case n.Stream == "stdout" && x.listener.Stdout != nil:
 		_, _ = x.listener.Stdout.Write(n.Data)
 	case n.Stream == "stderr" && x.listener.Stderr != nil:

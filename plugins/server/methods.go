@@ -153,7 +153,7 @@ func (r request) tools(ctx context.Context, _ *nothing) ([]engine.ToolInfo, erro
 }
 
 func (r request) call(ctx context.Context, p *callParams) (engine.Result, error) {
-	if p.OnDialog = r.announce; p.Stream {
+	if p.OnDialog, p.OnProgress = r.announce, r.progress; p.Stream {
 		p.Stdout, p.Stderr = outputWriter{r, "stdout"}, outputWriter{r, "stderr"}
 	}
 	return r.server.engine.Call(ctx, p.Request)
@@ -161,6 +161,10 @@ func (r request) call(ctx context.Context, p *callParams) (engine.Result, error)
 
 func (r request) announce(d engine.Dialog) {
 	r.send(outgoing{Method: "dialog", Params: notice{Request: r.id, Dialog: &d}})
+}
+
+func (r request) progress(text string) {
+	r.send(outgoing{Method: "progress", Params: notice{Request: r.id, Text: &text}})
 }
 
 type outputWriter struct {
@@ -174,13 +178,14 @@ func (w outputWriter) Write(data []byte) (int, error) {
 }
 
 func (r request) begin(ctx context.Context, p *beginParams) (beginResult, error) {
-	p.OnDialog = r.announce
+	p.OnDialog, p.OnProgress = r.announce, r.progress
 	id, err := r.server.engine.Begin(ctx, p.Request, p.Plan)
 	return beginResult{id}, err
 }
 
-func (r request) finish(ctx context.Context, p *finishParams) (*nothing, error) {
-	return &nothing{}, r.server.engine.Finish(ctx, p.Report)
+func (r request) finish(ctx context.Context, p *finishParams) (finishResult, error) {
+	changes, err := r.server.engine.Finish(ctx, p.Report)
+	return finishResult{changes}, err
 }
 
 func (r request) dialogs(ctx context.Context, _ *nothing) ([]engine.Dialog, error) {

@@ -171,6 +171,9 @@ type (
 	beginResult struct {
 		Call string `json:"call"`
 	}
+	finishResult struct {
+		Changes *engine.Changes `json:"changes,omitzero"`
+	}
 	answerParams struct {
 		ID       string          `json:"id"`
 		Decision events.Decision `json:"decision"`
@@ -202,11 +205,12 @@ type (
 		More   bool `json:"more"`
 	}
 
-	// notice is the parameters of the notifications: cancel, output and dialog.
+	// notice is the parameters of the notifications: cancel, output, dialog and progress.
 	notice struct {
 		Request json.RawMessage `json:"request"` // the ID of the one that it is about
 		Stream  string          `json:"stream,omitzero"`
 		Data    []byte          `json:"data,omitzero"`
+		Text    *string         `json:"text,omitzero"`
 		Dialog  *engine.Dialog  `json:"dialog,omitzero"`
 	}
 	nothing struct{}

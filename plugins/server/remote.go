@@ -82,9 +82,9 @@ func (c *Client) Begin(ctx context.Context, req engine.Request, plan events.Plan
 }
 
 // Finish implements engine.Service.
-func (c *Client) Finish(ctx context.Context, report engine.Report) error {
-	_, err := ask[nothing](ctx, c, "finish", report)
-	return err
+func (c *Client) Finish(ctx context.Context, report engine.Report) (*engine.Changes, error) {
+	result, err := ask[finishResult](ctx, c, "finish", report)
+	return result.Changes, err
 }
 
 // Pending implements engine.Service.

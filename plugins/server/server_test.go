@@ -101,7 +101,7 @@ func TestADaemonExitsOnlyWhenIdle(t *testing.T) {
 	call := must(e.Begin(t.Context(), engine.Request{Session: "s", Tool: "theirs"}, events.Plan{}))
 	time.Sleep(500 * time.Millisecond)
 	c := dial(t, home, ClientOptions{})
-	check(c.Finish(t.Context(), engine.Report{Session: "s", Call: call}))
+	must(c.Finish(t.Context(), engine.Report{Session: "s", Call: call}))
 	time.Sleep(500 * time.Millisecond)
 	must(c.Tools(t.Context()))
 	check(c.Close())

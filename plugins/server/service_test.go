@@ -180,7 +180,7 @@ func TestCalls(t *testing.T) {
 		if string(result.Value) != `"a<b"` || output.String() != "a<b\xff" {
 			t.Errorf("got %s, with the output %q", result.Value, &output)
 		}
-		wantCode(t, s.Finish(ctx, engine.Report{Session: "s", Call: must(s.State(ctx, "s")).Calls[0].ID}), engine.CodeCallClosed)
+		wantCode(t, failure(s.Finish(ctx, engine.Report{Session: "s", Call: must(s.State(ctx, "s")).Calls[0].ID})), engine.CodeCallClosed)
 		cancel()
 		wantCode(t, <-held, engine.CodeAborted)
 
@@ -191,8 +191,8 @@ func TestCalls(t *testing.T) {
 			check(s.Answer(ctx, d.ID, events.AllowedOnce))
 		}}, events.Plan{Command: "ls", Mode: events.FullAccess}))
 		report := engine.Report{Session: "s", Call: id, Value: uint64(1<<63 + 1)}
-		check(s.Finish(ctx, report))
-		wantCode(t, s.Finish(ctx, report), engine.CodeCallClosed)
+		must(s.Finish(ctx, report))
+		wantCode(t, failure(s.Finish(ctx, report)), engine.CodeCallClosed)
 		for e, err := range s.Events(ctx, engine.Query{After: must(s.State(ctx, "s")).Seq - 1}) {
 			if value := must(e, err).Data.(*events.CallFinished).Value; string(value) != "9223372036854775809" {
 				t.Errorf("the value was stored as %s", value)
@@ -214,7 +214,7 @@ func TestBadInputGetsACode(t *testing.T) {
 				failure(s.SetMode(ctx, "s", events.SudoAccess, "")), failure(s.SetMode(ctx, "s", "", "always")),
 				failure(s.Session(ctx, engine.SessionSpec{Name: "a\x1b[2J"})), failure(s.Session(ctx, engine.SessionSpec{Name: strings.Repeat("x", 201)})),
 				failure(s.StateAt(ctx, "s", 999)), failure(s.Fork(ctx, engine.ForkSpec{Session: "s", Records: new(uint64(1))})),
-				s.Answer(ctx, "x", events.Cancelled), s.Finish(ctx, engine.Report{Session: "s", Outcome: events.Interrupted}),
+				s.Answer(ctx, "x", events.Cancelled), failure(s.Finish(ctx, engine.Report{Session: "s", Outcome: events.Interrupted})),
 			},
 			engine.CodeSessionNotFound:  {failure(s.State(ctx, "nope")), failure(s.StateAt(ctx, "s", 0))},
 			engine.CodeSessionExists:    {failure(s.Delegate(ctx, "s", "s"))},
