@@ -66,10 +66,14 @@ type Call struct {
 	plan       events.Plan
 	dialog     string // the approval that it has asked for
 	checkpoint string
+	unrecorded *Changes      // set if it may change files of which no copy is kept
 	doubts     []string      // its tool's reasons to ask
 	notes      []events.Data // to commit with its finish
 	jobs       []*Job
 }
+
+// External reports whether a harness runs the call itself.
+func (c *Call) External() bool { return c.external }
 
 // Ask is for a tool's Plan to have a person asked, who is shown the reason.
 func (c *Call) Ask(reason string) { c.doubts = append(c.doubts, reason) }
@@ -192,5 +196,5 @@ func (c *Call) finish(finished *events.CallFinished) (Result, error) {
 	case finished.Code != "":
 		return Result{}, &Error{finished.Code, finished.Message, c.ID}
 	}
-	return Result{Call: c.ID, Value: finished.Value, Changes: record.forCaller()}, nil
+	return Result{Call: c.ID, Value: finished.Value, Changes: cmp.Or(record.forCaller(), c.unrecorded)}, nil
 }

@@ -46,6 +46,9 @@ func (c *Call) recordBefore() (record Record, err error) {
 			return err
 		})
 	}
+	if c.unrecorded = nil; err == nil && c.checkpoint == "" && record.Coverage != nil && len(record.Coverage.Uncovered) > 0 {
+		c.unrecorded = &Changes{Problem: "the workspace is not covered, so nothing can be undone: " + record.Coverage.Uncovered[0].Reason}
+	}
 	return record, err
 }
 

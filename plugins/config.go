@@ -14,6 +14,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/belay/belay/engine"
+	"github.com/belay/belay/plugins/rollback"
 	"github.com/belay/belay/plugins/runner/sandbox"
 	"github.com/belay/belay/plugins/shell"
 )
@@ -47,6 +48,13 @@ type Config struct {
 		Network    *bool      `toml:"network"`
 		Bubblewrap program    `toml:"bubblewrap"`
 	} `toml:"sandbox"`
+	Rollback struct {
+		Enabled     *bool    `toml:"enabled"`
+		MaxFileSize size     `toml:"maxFileSize"`
+		MaxFiles    uint32   `toml:"maxFiles"`
+		Quota       size     `toml:"quota"`
+		MaxAge      Duration `toml:"maxAge"`
+	} `toml:"rollback"`
 	Daemon struct {
 		IdleTimeout Duration `toml:"idleTimeout"`
 	} `toml:"daemon"`
@@ -69,6 +77,13 @@ func (c *Config) shell(private []string) shell.Config {
 			Writable: texts(s.Writable), Hide: texts(s.Hide), Reveal: texts(s.Reveal),
 			Sockets: texts(s.Sockets), Devices: texts(s.Devices), Offline: s.Network != nil && !*s.Network,
 		},
+	}
+}
+
+func (c *Config) rollback() rollback.Config {
+	r := c.Rollback
+	return rollback.Config{
+		Off: r.Enabled != nil && !*r.Enabled, MaxFileSize: r.MaxFileSize.bytes, MaxFiles: int64(r.MaxFiles), Quota: r.Quota.bytes, MaxAge: r.MaxAge.Duration,
 	}
 }
 

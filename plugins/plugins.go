@@ -3,10 +3,14 @@
 package plugins
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 
 	"github.com/belay/belay/engine"
+	"github.com/belay/belay/plugins/files"
+	"github.com/belay/belay/plugins/rollback"
+	"github.com/belay/belay/plugins/runner/exact"
 	"github.com/belay/belay/plugins/shell"
 )
 
@@ -25,23 +29,30 @@ func Open(home string, opts engine.Options) (*engine.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	commands := shell.New(filepath.Join(resolved, "scratch"), func() (shell.Config, error) {
-		config, err := file.Load()
-		if err != nil {
-			return shell.Config{}, err
-		}
-		return config.shell(paths.private()), nil
+	commands := shell.New(filepath.Join(resolved, "scratch"), part(file, func(c *Config) shell.Config { return c.shell(paths.private()) }))
+	opts.Clock = cmp.Or(opts.Clock, new(engine.Clock))
+	undo := rollback.New(rollback.Options{
+		Dir: filepath.Join(resolved, "rollback"), Private: []string{resolved, exact.Resolve(filepath.Dir(paths.Config))},
+		Config: part(file, (*Config).rollback), Clock: opts.Clock, Survey: commands.Survey,
 	})
-	opts.Tools = slices.Concat(commands.Tools(), opts.Tools)
-	opts.Closers = append(slices.Clip(opts.Closers), commands)
+	opts.Tools = slices.Concat(commands.Tools(), files.Tools(commands.Survey), undo.Tools(), opts.Tools)
+	opts.Closers = append(slices.Clip(opts.Closers), commands, undo)
+	if opts.Recorder == nil {
+		opts.Recorder = undo
+	}
 	if opts.Settings == nil {
-		opts.Settings = func() (engine.Settings, error) {
-			config, err := file.Load()
-			if err != nil {
-				return engine.Settings{}, err
-			}
-			return config.settings(), nil
-		}
+		opts.Settings = part(file, (*Config).settings)
 	}
 	return engine.Open(paths.Home, opts)
+}
+
+// part returns a function that gives one plugin its part of the config, as that is now.
+func part[T any](file *ConfigFile, of func(*Config) T) func() (T, error) {
+	return func() (none T, _ error) {
+		config, err := file.Load()
+		if err != nil {
+			return none, err
+		}
+		return of(config), nil
+	}
 }

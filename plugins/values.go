@@ -4,6 +4,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,9 +27,31 @@ type Duration struct{ time.Duration }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) (err error) {
-	if d.Duration, err = time.ParseDuration(string(text)); err != nil || d.Duration <= 0 {
-		return mistake(text, `is not a length of time; write one such as "90s" or "5m"`)
+	written, unit := strings.ToLower(string(text)), time.Duration(1)
+	if days, ok := strings.CutSuffix(written, "d"); ok {
+		written, unit = days+"h", 24
 	}
+	d.Duration, err = time.ParseDuration(written)
+	if d.Duration *= unit; err != nil || d.Duration <= 0 {
+		return mistake(text, `is not a length of time; write one such as "90s", "5m" or "30d"`)
+	}
+	return nil
+}
+
+// A size is a number of bytes above zero, such as "100 MiB". A kB is 1000 and a KiB 1024.
+type size struct{ bytes int64 }
+
+func (s *size) UnmarshalText(text []byte) error {
+	written := strings.ToLower(string(text))
+	number := strings.TrimRight(written, " kmgtib")
+	unit := map[string]float64{
+		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+	}[strings.TrimSpace(written[len(number):])]
+	n, err := strconv.ParseFloat(number, 64)
+	if n *= unit; err != nil || !(n >= 1 && n < 1<<60) {
+		return mistake(text, `is not a size; write one such as "100 MiB" or "5 GiB"`)
+	}
+	s.bytes = int64(n)
 	return nil
 }
 

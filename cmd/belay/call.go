@@ -47,7 +47,7 @@ func (a *app) call(ctx context.Context, belay engine.Service, words []string) er
 	if err != nil {
 		return err
 	}
-	result, err := belay.Call(ctx, engine.Request{Session: state.SessionID, Tool: words[0], Args: args, OnDialog: prompter(ctx, belay)})
+	result, err := belay.Call(ctx, engine.Request{Session: state.SessionID, Tool: words[0], Args: args, OnDialog: prompter(ctx, belay), OnProgress: showProgress})
 	if err != nil {
 		return err
 	}

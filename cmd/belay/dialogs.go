@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"github.com/belay/belay/engine"
 	"github.com/belay/belay/events"
@@ -89,7 +88,8 @@ func describeDialog(w io.Writer, d engine.Dialog) {
 	if d.Plan.Background {
 		field("runs", "in the background, with no timeout")
 	}
-	if d.Plan.Command == "" {
+	field("diff", strings.Split(inertLines(d.Plan.Diff), "\n")...)
+	if d.Plan.Command+d.Plan.Diff == "" {
 		field("arguments", string(d.Args))
 	}
 	// Blank lines are dropped, so that they cannot push the start out of sight.
@@ -100,7 +100,7 @@ func describeDialog(w io.Writer, d engine.Dialog) {
 // is one, and otherwise say how to answer.
 func prompter(ctx context.Context, belay engine.Service) func(engine.Dialog) {
 	return func(d engine.Dialog) {
-		if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stderr.Fd())) {
+		if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
 			say("waiting for approval %s; a person answers with `belay approve %[1]s` or `belay reject %[1]s`", d.ID)
 			return
 		}

@@ -97,6 +97,12 @@ func summary(data events.Data) string {
 		return d.Job + " from " + d.Call
 	case *events.JobEnded:
 		return words(d.Job, string(d.Outcome), exit(d.ExitCode))
+	case *events.FilesChanged:
+		return words(cmp.Or(d.Call, "outside"), fmt.Sprint(d.Count, ":"), somePaths(d.Changes), d.Problem)
+	case *events.CoverageChanged:
+		return fmt.Sprint(len(d.Uncovered), " uncovered")
+	case *events.FileObserved:
+		return d.Path
 	case *events.TranscriptAppended:
 		return fmt.Sprintf("%d at position %d", d.Count, d.Position)
 	}

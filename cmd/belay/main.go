@@ -66,6 +66,7 @@ func newRoot() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Work:", []*cobra.Command{a.runCommand(), a.callCommand(), a.modeCommand(), a.forkCommand()}},
+		{"Undo:", []*cobra.Command{a.diffCommand(), a.undoCommand(), a.gcCommand()}},
 		{"Answer:", []*cobra.Command{a.pendingCommand(), a.approveCommand(), a.rejectCommand()}},
 		{"Audit:", []*cobra.Command{a.stateCommand(), a.logCommand(), a.sessionsCommand(), a.verifyCommand()}},
 		{"Operate:", []*cobra.Command{serveCommand(), a.statusCommand(), a.stopCommand(), a.doctorCommand(), testCommand(), versionCommand()}},

@@ -78,7 +78,7 @@ func (a *app) run(ctx context.Context, belay engine.Service, args shell.Args) er
 	// An interrupt needs no handler: it closes the connection, which aborts the call.
 	answer, err := belay.Call(ctx, engine.Request{
 		Session: state.SessionID, Tool: "shell", Args: args,
-		Stdout: os.Stdout, Stderr: os.Stderr, OnDialog: prompter(ctx, belay),
+		Stdout: os.Stdout, Stderr: os.Stderr, OnDialog: prompter(ctx, belay), OnProgress: showProgress,
 	})
 	var result shell.Result
 	if err == nil {
@@ -90,6 +90,7 @@ func (a *app) run(ctx context.Context, belay engine.Service, args shell.Args) er
 	for _, note := range result.Notes {
 		say("%s", note)
 	}
+	mentionChanges(answer)
 	if args.RunInBackground {
 		return printTable([][]string{{result.JobID}})
 	}

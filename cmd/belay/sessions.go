@@ -91,6 +91,9 @@ func (a *app) printState(s engine.State) error {
 	for _, j := range s.Jobs {
 		rows = append(rows, []string{"job", fmt.Sprintf("%s (%s)", j.ID, j.Mode)})
 	}
+	for _, u := range s.Uncovered {
+		rows = append(rows, []string{"no undo for", words(u.Path, "("+u.Reason+")")})
+	}
 	return printTable(rows)
 }
 

@@ -44,18 +44,36 @@ func (x *execution) prepare() (err error) {
 	if x.folders, err = x.plugin.scratch.of(x.call.State.SessionID); err != nil || x.plan.Mode == events.FullAccess {
 		return err
 	}
+	spec := specFor(x.call, x.config, x.folders)
+	spec.ReadOnly = x.plan.Mode == events.ReadOnly
+	x.jail, err = sandbox.Build(spec)
+	return err
+}
+
+func specFor(call *engine.Call, config Config, f folders) sandbox.Spec {
 	// The environment says where the caches are, and so what is writable. An
 	// agent's is not trusted with that.
-	env := x.call.Env
-	if x.call.By.Role != events.Person {
+	env := call.Env
+	if call.By.Role != events.Person {
 		env = os.Environ()
 	}
-	x.jail, err = sandbox.Build(sandbox.Spec{
-		Kit: sandbox.Detect(x.config.Bubblewrap), Config: x.config.Sandbox, Private: x.config.Private, Env: env,
-		Workspace: x.call.State.Workspace, ReadOnly: x.plan.Mode == events.ReadOnly,
-		Temp: x.folders.temp, Output: x.folders.output,
-	})
-	return err
+	return sandbox.Spec{
+		Kit: sandbox.Detect(config.Bubblewrap), Config: config.Sandbox, Private: config.Private, Env: env,
+		Workspace: call.State.Workspace, Temp: f.temp, Output: f.output,
+	}
+}
+
+// Survey says what the commands of a call's session may touch, for other tools to keep to.
+func (p *Plugin) Survey(call *engine.Call) (*sandbox.Survey, error) {
+	config, err := p.config()
+	if err != nil {
+		return nil, err
+	}
+	f, err := p.scratch.of(call.State.SessionID)
+	if err != nil {
+		return nil, err
+	}
+	return sandbox.NewSurvey(specFor(call, config, f))
 }
 
 // jailLife is how long a jail is taken to describe the files. A call that has

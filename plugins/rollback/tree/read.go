@@ -117,7 +117,7 @@ func isDatabase(file *os.File) bool {
 
 // Look returns what is at one path now, with its content put in b. What lies
 // beneath a link or a file is absent.
-func Look(b *store.Batch, path string, maxSize int64) (Entry, error) {
+func Look(b *store.Batch, path string, limits Limits) (Entry, error) {
 	var n Node
 	err := exact.In(path, func(folder int, name string) error {
 		var st unix.Stat_t
@@ -130,7 +130,7 @@ func Look(b *store.Batch, path string, maxSize int64) (Entry, error) {
 	switch {
 	case err != nil && !isGone(err):
 		return Entry{Kind: Uncovered, Text: Unreadable}, nil
-	case n.Entry.Size > maxSize && !IsGitObject(path):
+	case n.Entry.Size > limits.FileSize && !IsGitObject(path):
 		return Entry{Kind: Uncovered, Text: TooLarge}, nil
 	case n.Entry.Kind == File:
 		err := n.read(b, path)

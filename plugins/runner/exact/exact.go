@@ -133,3 +133,34 @@ func rename(folder int, from, to string, fresh bool) error {
 	}
 	return unix.Renameat(folder, from, folder, to)
 }
+
+// Resolve returns the path, free of links, that an absolute path leads to. The
+// end of it need not exist. A loop is left as it is, and fails to open.
+func Resolve(path string) string {
+	resolved, _ := Follow(path)
+	return resolved
+}
+
+// Follow is Resolve, and also returns the links on the way.
+func Follow(path string) (resolved string, links []string) {
+	if fd, err := FD(path, unix.O_PATH); err == nil || errors.Is(err, unix.ENOENT) && !strings.Contains(path, "..") {
+		_ = unix.Close(fd)
+		return filepath.Clean(path), nil // one system call, and not one for each folder
+	}
+	const maxLinks = 40 // the kernel's own limit
+	resolved = "/"
+	for rest := strings.Split(path, "/"); len(rest) > 0; {
+		next := filepath.Join(resolved, rest[0])
+		rest = rest[1:]
+		target, err := os.Readlink(next)
+		if err != nil || len(links) == maxLinks {
+			resolved = next
+			continue
+		}
+		if links = append(links, next); filepath.IsAbs(target) {
+			resolved = "/"
+		}
+		rest = append(strings.Split(target, "/"), rest...)
+	}
+	return resolved, links
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/belay/belay/engine"
+	"github.com/belay/belay/plugins/runner/exact"
 )
 
 // lay works out the jail's view from a policy and the files that exist now.
@@ -119,6 +120,7 @@ func (j *Jail) hideCredentials(p policy) error {
 		}
 	}
 	for _, n := range nodes {
+		j.concealed = append(j.concealed, n.path)
 		if err := j.hide(n); err != nil {
 			return err
 		}
@@ -161,6 +163,10 @@ func withoutTokens(path string) (shown string, changed bool) {
 // file that is not there yet, and the links on the way to one.
 func (j *Jail) protect(path string) (mounted bool) {
 	n, exists := find(path, protected)
+	if !exists && j.view.over(path).access == writable {
+		n.path = exact.Resolve(path)
+	}
+	j.guarded = append(j.guarded, n.path)
 	if root := j.view.over(path); root.access == writable && (!exists || n.path != path) {
 		for _, link := range links(path) {
 			if Within(root.path, link) {

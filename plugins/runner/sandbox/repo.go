@@ -19,7 +19,7 @@ type repo struct {
 func findRepos(workspace string) (repos []repo, outside []string) {
 	dir := filepath.Join(workspace, ".git")
 	repos = []repo{{dir, workspace}}
-	if linked := linkedGitDir(workspace); linked != "" {
+	if linked := LinkedGitDir(workspace); linked != "" {
 		dir, outside = linked, []string{linked}
 		repos = append(repos, repo{dir, workspace})
 	}
@@ -33,10 +33,10 @@ func findRepos(workspace string) (repos []repo, outside []string) {
 	return repos, outside
 }
 
-// linkedGitDir returns the git folder that a linked worktree or a submodule
+// LinkedGitDir returns the git folder that a linked worktree or a submodule
 // shares. An agent could have written the workspace's .git file, so the folder
 // counts only if it lies outside and points back.
-func linkedGitDir(workspace string) string {
+func LinkedGitDir(workspace string) string {
 	pointer, _ := readSmallFile(filepath.Join(workspace, ".git"))
 	target, ok := strings.CutPrefix(pointer, "gitdir:")
 	if !ok {

@@ -69,6 +69,8 @@ type Jail struct {
 	watch   Watch
 	configs []string // git config files that are read-only but for harmless changes
 	carved  []carving
+
+	guarded, concealed []string // all that is protected or hidden, whether it exists or has a mount
 }
 
 // Build returns the jail for spec, or a coded error if this machine cannot

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"cmp"
-	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -12,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/belay/belay/plugins/runner/exact"
 )
 
 const tmp = "/tmp"
@@ -46,20 +45,10 @@ type view []node
 // find returns the node for what path leads to, if anything.
 func find(path string, a access) (node, bool) {
 	info, err := os.Stat(path)
-	if err == nil && !linkFree(path) {
-		path, err = filepath.EvalSymlinks(path)
+	if err == nil {
+		path = exact.Resolve(path)
 	}
 	return node{path: path, access: a, info: info}, err == nil
-}
-
-// linkFree reports, with one system call and not one for each folder, that no
-// symbolic link is on the way to a clean path. It may miss that there is none.
-func linkFree(path string) bool {
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if err == nil {
-		_ = unix.Close(fd)
-	}
-	return err == nil || errors.Is(err, unix.ENOENT)
 }
 
 // add adds the paths that exist.
@@ -126,26 +115,9 @@ func nearest(path string) string {
 	}
 }
 
-// links returns the symbolic links that are followed on the way to path, each
-// with a path that has none in its folders.
-func links(path string) (found []string) {
-	if linkFree(path) {
-		return nil
-	}
-	at, rest := "/", strings.Split(path, "/")
-	for len(rest) > 0 && len(found) < 40 { // the kernel's own limit
-		next := filepath.Join(at, rest[0])
-		rest = rest[1:]
-		target, err := os.Readlink(next)
-		if err != nil {
-			at = next
-			continue
-		}
-		if found = append(found, next); filepath.IsAbs(target) {
-			at = "/"
-		}
-		rest = append(strings.Split(target, "/"), rest...)
-	}
+// links returns the symbolic links on the way to path.
+func links(path string) []string {
+	_, found := exact.Follow(path)
 	return found
 }
 
