@@ -18,6 +18,8 @@ type Request struct {
 	Args any `json:"args,omitzero"`
 	// Env is the environment for commands; nil means this process's. It is never stored.
 	Env []string `json:"env,omitzero"`
+	// Umask is for the files that the call creates; nil means the caller's own.
+	Umask *uint32 `json:"umask,omitzero"`
 	// Personal says that a person made this call themselves, and not a model
 	// through them. There is then nobody else to ask, and undo may reach other
 	// sessions' calls. It counts for nothing from an agent.
@@ -50,6 +52,7 @@ type Call struct {
 	Tool           string
 	Args           json.RawMessage
 	Env            []string
+	Umask          *uint32 // nil for this process's
 	By             events.Actor
 	Personal       bool
 	Service        Service           // its engine
@@ -122,7 +125,7 @@ func (e *Engine) newCall(ctx context.Context, req Request) (_ *Call, release fun
 		return nil, nil, err
 	}
 	c := &Call{
-		ID: newID(), Tool: req.Tool, Env: req.Env, By: ActorOf(ctx), Stdout: req.Stdout, Stderr: req.Stderr,
+		ID: newID(), Tool: req.Tool, Env: req.Env, Umask: req.Umask, By: ActorOf(ctx), Stdout: req.Stdout, Stderr: req.Stderr,
 		Service: e, Progress: req.OnProgress, engine: e, session: s, onDialog: req.OnDialog,
 	}
 	if c.Personal = req.Personal && c.By.Role == events.Person; c.Progress == nil {

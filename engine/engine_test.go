@@ -281,6 +281,9 @@ func TestPromise5OnlyAPersonWidensAuthority(t *testing.T) {
 	if fork := must(r.Fork(agent, ForkSpec{Session: "s", At: wide.Seq})); fork.Mode != events.ReadOnly {
 		t.Errorf("a fork from the past has %s", fork.Mode)
 	}
+	if fresh := must(r.Session(agent, SessionSpec{Name: "fresh", Workspace: wide.Workspace})); fresh.Mode != events.ReadOnly {
+		t.Errorf("a new session in the same workspace has %s", fresh.Mode)
+	}
 }
 
 func TestPromise7FailClosed(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -68,19 +69,54 @@ func (e *Engine) Session(ctx context.Context, spec SessionSpec) (State, error) {
 	if err := checkMode(created.Mode, created.Approvals); err != nil {
 		return State{}, err
 	}
-	if created.Mode.Wider(defaults.Mode) || created.Approvals == events.Ask && defaults.Approvals == events.Never {
-		err = RequirePerson(ctx, "create a session with more than the default authority")
-	} else if holdsHomeFolder(workspace) {
-		err = RequirePerson(ctx, "create a session whose workspace holds the home folder")
-	}
-	if err != nil {
-		return State{}, err
+	if ActorOf(ctx).Role != events.Person {
+		if err := e.confineToExisting(ctx, created, defaults); err != nil {
+			return State{}, err
+		}
 	}
 	state, err := e.create(ctx, created)
 	if Code(err) == CodeSessionExists { // another caller was first
 		return e.State(ctx, spec.Name)
 	}
 	return state, err
+}
+
+// confineToExisting keeps an agent from gaining authority by starting a new
+// session. It gets no more than the defaults, nor than any session that shares
+// its files.
+func (e *Engine) confineToExisting(ctx context.Context, created *events.SessionCreated, defaults Settings) error {
+	if created.Mode.Wider(defaults.Mode) || created.Approvals == events.Ask && defaults.Approvals == events.Never {
+		return RequirePerson(ctx, "create a session with more than the default authority")
+	}
+	home, _ := os.UserHomeDir()
+	home, _ = filepath.EvalSymlinks(home)
+	isPrograms := func(folder string) bool {
+		return folder == created.Workspace || filepath.Dir(folder) == created.Workspace && !isProject(created.Workspace)
+	}
+	if holds(created.Workspace, cmp.Or(home, "/")) || slices.ContainsFunc(filepath.SplitList(os.Getenv("PATH")), isPrograms) {
+		return RequirePerson(ctx, "create a session whose workspace holds the home folder, or programs on PATH")
+	}
+	for _, other := range e.sessions.states() {
+		if other.Parent == nil && (holds(other.Workspace, created.Workspace) || holds(created.Workspace, other.Workspace)) {
+			if created.Mode.Wider(other.BaseMode) {
+				created.Mode = other.BaseMode
+			}
+			if other.Approvals == events.Never {
+				created.Approvals = events.Never
+			}
+		}
+	}
+	return nil
+}
+
+func isProject(folder string) bool {
+	_, err := os.Lstat(filepath.Join(folder, ".git"))
+	return err == nil
+}
+
+func holds(folder, path string) bool {
+	rel, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(rel)
 }
 
 // WorkspaceSession returns the name of a workspace's own session. The path
@@ -105,15 +141,6 @@ func resolveWorkspace(dir string) (string, error) {
 		return "", Errorf(CodeWorkspaceInvalid, "the workspace %.4096q must be an existing folder: %v", dir, err)
 	}
 	return resolved, nil
-}
-
-func holdsHomeFolder(workspace string) bool {
-	home, _ := os.UserHomeDir()
-	if resolved, err := filepath.EvalSymlinks(home); err == nil {
-		home = resolved
-	}
-	rel, err := filepath.Rel(workspace, home)
-	return filepath.Dir(workspace) == workspace || err == nil && filepath.IsLocal(rel)
 }
 
 // Fork implements [Service].

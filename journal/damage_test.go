@@ -85,6 +85,8 @@ func TestPromise9DamageShows(t *testing.T) {
 		file[newest+metaFreelistAt] ^= 1
 		s.write(file)
 		s.expect(t, HeadFile, "at seq 251: these records were committed, and are missing")
+		check(os.Remove(s.path + ".head")) // as in a copy
+		s.expect(t, Records, "the last commit may be lost")
 	})
 	t.Run("empty file", func(t *testing.T) {
 		s.write(nil)

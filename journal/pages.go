@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"os"
 
 	bolt "go.etcd.io/bbolt"
@@ -42,15 +43,17 @@ func (j *Journal) checkPages(deep bool) error {
 			return err
 		}
 	}
-	return j.damage(Records, 0, 0, "its meta pages are out of place")
+	return j.damage(Records, 0, 0, "one of its two meta pages is unreadable, so the last commit may be lost")
 }
 
 func (j *Journal) walkPages(tx *bolt.Tx, file *os.File, deep bool) error {
-	meta := make([]byte, metaTxAt+8)
-	if _, err := file.ReadAt(meta, int64(tx.ID()%2)*pageSize); err != nil {
+	metas := make([]byte, 2*pageSize)
+	if _, err := file.ReadAt(metas, 0); err != nil {
 		return err
 	}
-	if binary.NativeEndian.Uint64(meta[metaTxAt:]) != uint64(tx.ID()) {
+	meta, other := metas[tx.ID()%2*pageSize:], metas[(tx.ID()+1)%2*pageSize:]
+	// bbolt falls back on the older one in silence. With no head file, nothing else would tell.
+	if binary.NativeEndian.Uint64(meta[metaTxAt:]) != uint64(tx.ID()) || deep && !intactMeta(other) {
 		return errMetaMoved
 	}
 	info, err := file.Stat()
@@ -76,10 +79,19 @@ func (j *Journal) walkPages(tx *bolt.Tx, file *os.File, deep bool) error {
 	return nil
 }
 
+func intactMeta(p []byte) bool {
+	sum := fnv.New64a()
+	sum.Write(p[pageHeaderSize : metaTxAt+8])
+	return sum.Sum64() == binary.NativeEndian.Uint64(p[metaTxAt+8:])
+}
+
 type pageWalk struct {
 	file *os.File
 	used []bool
 	deep bool
+
+	leafDepth int    // of the tree being walked, once a leaf has been seen
+	buffers   []page // by depth
 }
 
 type page []byte
@@ -144,37 +156,35 @@ func (w *pageWalk) freelist(id uint64) error {
 	return nil
 }
 
-// tree walks a bucket, level by level. A missing bucket is left for its first
-// user to report, and an inline one has no pages.
+// tree walks a bucket. A missing one is left for its first user to report, and
+// an inline one has no pages.
 func (w *pageWalk) tree(b *bolt.Bucket) error {
 	if b == nil || b.Root() == 0 {
 		return nil
 	}
-	const smallLevel = 256
-	buf := make(page, pageSize)
-	for level := []uint64{uint64(b.Root())}; len(level) > 0; {
-		var below []uint64
-		leaves := false // all leaves are at one depth
-		for _, id := range level {
-			if leaves && !w.deep && len(level) > smallLevel {
-				if err := w.claim(id); err != nil {
-					return err
-				}
-				continue
-			}
-			p, err := w.read(id, buf)
-			if err != nil {
-				return err
-			}
-			leaves = p.flags() == leafPage
-			if !leaves && p.flags() != branchPage || pageHeaderSize+p.count()*pageElementSize > uint64(len(p)) {
-				return fmt.Errorf("page %d is malformed", id)
-			}
-			for i := uint64(0); !leaves && i < p.count(); i++ {
-				below = append(below, p.word(2*i+1))
-			}
-		}
-		level = below
+	w.leafDepth = 0
+	return w.subtree(uint64(b.Root()), 0)
+}
+
+func (w *pageWalk) subtree(id uint64, depth int) error {
+	if !w.deep && depth == w.leafDepth && depth > 1 { // all leaves are at one depth
+		return w.claim(id)
 	}
-	return nil
+	if depth == len(w.buffers) {
+		w.buffers = append(w.buffers, make(page, pageSize))
+	}
+	p, err := w.read(id, w.buffers[depth])
+	switch {
+	case err != nil:
+		return err
+	case p.flags() != leafPage && p.flags() != branchPage || pageHeaderSize+p.count()*pageElementSize > uint64(len(p)):
+		return fmt.Errorf("page %d is malformed", id)
+	case p.flags() == leafPage:
+		w.leafDepth = depth
+		return nil
+	}
+	for i := uint64(0); err == nil && i < p.count(); i++ {
+		err = w.subtree(p.word(2*i+1), depth+1)
+	}
+	return err
 }

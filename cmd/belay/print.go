@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/belay/belay/engine"
@@ -47,10 +49,27 @@ func say(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "belay:", inert(fmt.Sprintf(format, args...)))
 }
 
+// writeJSON writes a line of JSON. It escapes all that a terminal would act on
+// or not show, where encoding/json does that for ASCII only.
 func writeJSON(w io.Writer, v any) error {
-	encoder := json.NewEncoder(w)
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
-	return outputError(encoder.Encode(v))
+	if err := encoder.Encode(v); err != nil {
+		return outputError(err)
+	}
+	var out []byte
+	for _, r := range line.String() {
+		if r < 0x7f || unicode.IsPrint(r) {
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	_, err := w.Write(out)
+	return outputError(err)
 }
 
 func printJSON(v any) error { return writeJSON(os.Stdout, v) }

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"io"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -75,10 +78,11 @@ func (a *app) run(ctx context.Context, belay engine.Service, args shell.Args) er
 	if dir := currentDir(); sandbox.Within(state.Workspace, dir) {
 		args.Workdir = dir
 	}
+	stdout := &checkedWriter{to: os.Stdout}
 	// An interrupt needs no handler: it closes the connection, which aborts the call.
 	answer, err := belay.Call(ctx, engine.Request{
 		Session: state.SessionID, Tool: "shell", Args: args,
-		Stdout: os.Stdout, Stderr: os.Stderr, OnDialog: prompter(ctx, belay), OnProgress: showProgress,
+		Stdout: stdout, Stderr: os.Stderr, OnDialog: prompter(ctx, belay), OnProgress: showProgress,
 	})
 	var result shell.Result
 	if err == nil {
@@ -98,13 +102,28 @@ func (a *app) run(ctx context.Context, belay engine.Service, args shell.Args) er
 		say(`it left processes running; end them with: belay call job_kill '{"job_id":"%s"}'`, result.JobID)
 	}
 	switch {
+	case stdout.err != nil:
+		return outputError(stdout.err)
 	case result.TimedOut:
 		say("timed out after %v; --timeout gives it longer", time.Duration(result.TimeoutMs)*time.Millisecond)
 		return exitStatus(exitTimedOut)
 	case result.Aborted:
 		return engine.Errorf(engine.CodeAborted, "the command was ended, because the mode was narrowed or the daemon stopped; `belay log` says which")
 	case result.Signal != nil:
-		return exitStatus(128 + int(unix.SignalNum(*result.Signal)))
+		number, _ := strconv.Atoi(strings.TrimPrefix(*result.Signal, "SIG")) // of one that has no name
+		return exitStatus(128 + cmp.Or(number, int(unix.SignalNum(*result.Signal))))
 	}
 	return exitStatus(*result.ExitCode)
+}
+
+// A checkedWriter remembers its first failure, which a call does not stop for.
+type checkedWriter struct {
+	to  io.Writer
+	err error
+}
+
+func (w *checkedWriter) Write(p []byte) (int, error) {
+	n, err := w.to.Write(p)
+	w.err = cmp.Or(w.err, err)
+	return n, err
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -20,24 +19,12 @@ func (a *app) verifyCommand() *cobra.Command {
 			// Starting a daemon would recover, and so write, before the journal is known to be whole.
 			if client, _ := dial(cmd.Context()); client != nil {
 				_ = client.Close()
-			} else if a.journal == "" {
-				a.journal = restingJournal()
+			} else if paths, err := plugins.Locate(""); err == nil && a.journal == "" {
+				a.journal = engine.JournalPath(paths.Home)
 			}
 			return a.with(a.verify)(cmd, args)
 		},
 	})
-}
-
-// restingJournal returns the path of the home's journal, if there is one.
-func restingJournal() string {
-	paths, err := plugins.Locate("")
-	if err == nil {
-		_, err = os.Stat(engine.JournalPath(paths.Home))
-	}
-	if err != nil {
-		return ""
-	}
-	return engine.JournalPath(paths.Home)
 }
 
 func (a *app) verify(ctx context.Context, belay engine.Service, _ []string) error {

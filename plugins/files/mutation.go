@@ -121,6 +121,9 @@ func (m *mutation) plan(tool, after, justification string) (events.Plan, engine.
 	return plan, func(context.Context) (any, error) { return result, m.write(plan.Writes, after) }, m.checkSize(len(after))
 }
 
+// masked applies the caller's umask, which is not the daemon's.
+func (m *mutation) masked(mode uint32) uint32 { return mode &^ *cmp.Or(m.call.Umask, new(uint32)) }
+
 // write replaces the file if it is still the version that was planned on.
 func (m *mutation) write(paths []string, content string) error {
 	m.tools.writing.Lock()
@@ -131,7 +134,7 @@ func (m *mutation) write(paths []string, content string) error {
 	}
 	for _, path := range paths[:len(paths)-1] {
 		if err == nil {
-			err = exact.In(path, func(folder int, name string) error { return unix.Mkdirat(folder, name, 0o777) })
+			err = exact.In(path, func(folder int, name string) error { return unix.Mkdirat(folder, name, m.masked(0o777)) })
 		}
 		if errors.Is(err, fs.ErrExist) {
 			err = nil
@@ -144,6 +147,8 @@ func (m *mutation) write(paths []string, content string) error {
 				owner := info.Sys().(*syscall.Stat_t)
 				_ = f.Chown(int(owner.Uid), int(owner.Gid)) // as far as this user may
 				err = cmp.Or(err, f.Chmod(info.Mode()))
+			} else if m.call.Umask != nil {
+				err = cmp.Or(err, f.Chmod(fs.FileMode(m.masked(0o666))))
 			}
 			return cmp.Or(err, f.Sync())
 		})

@@ -263,7 +263,7 @@ func describe(workspace string, changes []tree.Change) *events.FilesChanged {
 	var files, git []events.FileChange
 	for _, c := range changes {
 		list := &files
-		if tree.InGit(c.Path) {
+		if tree.InGit(c.Path) || filepath.Base(c.Path) == ".git" {
 			list = &git
 		}
 		if len(*list) < maxListed {

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/belay/belay/engine"
@@ -23,6 +24,7 @@ type Process struct {
 	pool    *Pool
 	runner  *handle
 	timeout time.Duration // until the first exit
+	writes  atomic.Int64  // counts the starts and the ends of writes of output
 }
 
 func (p *Process) awaitStart() error {
@@ -78,7 +80,7 @@ func (p *Process) watchdog(ctx context.Context, over <-chan struct{}) Exit {
 	if p.timeout > 0 {
 		stuck = time.After(p.timeout + overdue)
 	}
-	for cancelled := ctx.Done(); ; {
+	for cancelled, seen := ctx.Done(), int64(0); ; {
 		select {
 		case <-over:
 			return Exit{}
@@ -86,6 +88,11 @@ func (p *Process) watchdog(ctx context.Context, over <-chan struct{}) Exit {
 			cancelled, stuck = nil, time.After(overdue)
 			_ = p.runner.send(message{Kill: true})
 		case <-stuck:
+			// While output flows, or waits for a slow reader, the exit is only queued behind it.
+			if writes := p.writes.Load(); writes != seen || writes%2 == 1 {
+				seen, stuck = writes, time.After(time.Second)
+				continue
+			}
 			p.runner.destroy()
 			return Exit{Code: -1, Signal: "SIGKILL", TimedOut: ctx.Err() == nil, Killed: ctx.Err() != nil}
 		}
@@ -100,10 +107,13 @@ func (p *Process) copy(stdout, stderr io.Writer) (Exit, error) {
 			return Exit{}, err
 		case m.Exit != nil:
 			return *m.Exit, nil
-		case m.Stdout != nil:
+		}
+		p.writes.Add(1)
+		if m.Stdout != nil {
 			_, _ = stdout.Write(m.Stdout)
-		case m.Stderr != nil:
+		} else {
 			_, _ = stderr.Write(m.Stderr)
 		}
+		p.writes.Add(1)
 	}
 }

@@ -3,6 +3,7 @@ package runner
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -203,5 +204,40 @@ func TestAWarmRunnerIsReusedAndLosesNoOutput(t *testing.T) {
 	}
 	if _, last := s.run("echo $PPID"); last != first {
 		t.Errorf("the runner was %s, and is %s", first, last)
+	}
+}
+
+// A pager is a writer that takes its first output late.
+type pager struct{ size int }
+
+func (p *pager) Write(data []byte) (int, error) {
+	if p.size == 0 {
+		time.Sleep(overdue + 2*time.Second)
+	}
+	p.size += len(data)
+	return len(data), nil
+}
+
+func TestASlowReaderMakesNoTimeout(t *testing.T) {
+	t.Parallel()
+	var p pager
+	exit := must(newSite(t, sandbox.Kit{}).start("head -c 120000 /dev/zero", time.Second).Wait(t.Context(), &p, &p))
+	if exit != (Exit{}) || p.size != 120000 {
+		t.Errorf("got %+v, and %d bytes", exit, p.size)
+	}
+}
+
+func TestWhatIsRemadeOutsideIsProtectedAgain(t *testing.T) {
+	kit := sandbox.Detect("")
+	need(t, kit.Bubblewrap != "", "bubblewrap: "+kit.Problem)
+	s := newSite(t, kit)
+	keys, settings := filepath.Join(s.root, "home/.ssh"), filepath.Join(s.Workspace, ".mcp.json")
+	for range 3 { // ext4 gives each the inode number that it had
+		must(0, errors.Join(os.RemoveAll(keys), os.Mkdir(keys, 0o700), os.WriteFile(keys+"/id", nil, 0o600)))
+		s.want(false, "cat ~/.ssh/id")
+	}
+	for range 3 {
+		must(0, errors.Join(os.RemoveAll(settings), os.WriteFile(settings, nil, 0o600)))
+		s.want(false, "echo >> .mcp.json")
 	}
 }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -52,6 +53,9 @@ func (t *tree) start() error {
 		t.streams[i], files = s, append(files, uintptr(writeEnd))
 	}
 	c := t.command
+	if c.Umask != nil {
+		defer unix.Umask(unix.Umask(int(*c.Umask & 0o777)))
+	}
 	pid, err := syscall.ForkExec(c.Argv[0], c.Argv, &syscall.ProcAttr{
 		Dir: c.Dir, Env: c.Env, Files: files,
 		// Its own group, so that "kill 0" spares the runner.
@@ -93,7 +97,7 @@ func (t *tree) watch(pid int) {
 	deadline.Stop()
 	t.mu.Lock()
 	if t.exit.Code = status.ExitStatus(); status.Signaled() {
-		t.exit.Signal = unix.SignalName(status.Signal())
+		t.exit.Signal = cmp.Or(unix.SignalName(status.Signal()), fmt.Sprint("SIG", int(status.Signal())))
 	}
 	t.mu.Unlock()
 

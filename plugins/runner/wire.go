@@ -20,6 +20,7 @@ type Command struct {
 	Argv    []string // Argv[0] is the program's path
 	Dir     string
 	Env     []string
+	Umask   *uint32       // nil for the one that the runner started with
 	Timeout time.Duration // zero is none; it does not apply to what the command leaves running
 }
 

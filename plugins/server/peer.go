@@ -78,10 +78,13 @@ func sameConfinement(a, b int) bool {
 }
 
 // noNewPrivs returns a process's flag as "0" or "1", or "" if it cannot be read.
-func noNewPrivs(pid int) string {
+func noNewPrivs(pid int) string { return statusField(pid, "NoNewPrivs") }
+
+func statusField(pid int, name string) string {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := bytes.Cut(status, []byte("\nNoNewPrivs:\t"))
-	return string(rest[:min(len(rest), 1)])
+	_, rest, _ := bytes.Cut(status, []byte("\n"+name+":\t"))
+	value, _, _ := bytes.Cut(rest, []byte("\n"))
+	return string(value)
 }
 
 func (s *Server) isHarness(pid int) bool {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -16,8 +17,10 @@ import (
 
 // Session implements engine.Service.
 func (c *Client) Session(ctx context.Context, spec engine.SessionSpec) (_ engine.State, err error) {
-	if spec.Workspace, err = filepath.Abs(spec.Workspace); err != nil || !utf8.ValidString(spec.Workspace) {
-		return engine.State{}, engine.Errorf(engine.CodeWorkspaceInvalid, "the workspace %q must be an existing folder whose path is UTF-8", spec.Workspace)
+	if spec.Workspace, err = filepath.Abs(spec.Workspace); err != nil {
+		return engine.State{}, engine.Errorf(engine.CodeWorkspaceInvalid, "the current folder is gone; change to one that exists")
+	} else if !utf8.ValidString(spec.Workspace) {
+		return engine.State{}, engine.Errorf(engine.CodeWorkspaceInvalid, "the path of the workspace %q is not UTF-8; rename the folder", spec.Workspace)
 	}
 	return ask[engine.State](ctx, c, "session", spec)
 }
@@ -65,11 +68,15 @@ func (c *Client) Call(ctx context.Context, req engine.Request) (engine.Result, e
 	return askListening[engine.Result](ctx, c, "call", callParams{withEnv(req), req.Stdout != nil || req.Stderr != nil}, &req)
 }
 
-// withEnv gives a request this process's environment if it has none. JSON
+// withEnv gives a request this process's environment and umask if it has none. JSON
 // would garble a variable that is not UTF-8, so such a one is left out.
 func withEnv(req engine.Request) engine.Request {
 	if req.Env == nil {
 		req.Env = os.Environ()
+	}
+	// Asking the kernel for the umask would change it for a moment, for all threads.
+	if mask, err := strconv.ParseUint(statusField(os.Getpid(), "Umask"), 8, 32); req.Umask == nil && err == nil {
+		req.Umask = new(uint32(mask))
 	}
 	req.Env = slices.DeleteFunc(slices.Clone(req.Env), func(pair string) bool { return !utf8.ValidString(pair) })
 	return req

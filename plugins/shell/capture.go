@@ -3,6 +3,7 @@ package shell
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"unicode/utf8"
 )
@@ -16,6 +17,7 @@ const (
 // it also keeps the stream from its start in a file.
 type capture struct {
 	path string
+	live bool // it is taken from while it is written, so all of it goes to the file
 
 	mu      sync.Mutex // guards the fields below
 	tail    []byte     // since the last take, and at most twice maxTail
@@ -33,15 +35,13 @@ func (c *capture) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.tail = append(c.tail, p...)
-	if len(c.tail) <= maxTail {
-		return len(p), nil
-	}
-	if c.dropped {
+	over := len(c.tail) > maxTail
+	if c.live || c.dropped {
 		c.save(p)
-	} else {
+	} else if over {
 		c.save(c.tail)
 	}
-	if c.dropped = true; len(c.tail) > 2*maxTail {
+	if c.dropped = c.dropped || over; len(c.tail) > 2*maxTail {
 		c.tail = append(c.tail[:0], c.tail[len(c.tail)-maxTail:]...)
 	}
 	return len(p), nil
@@ -62,8 +62,9 @@ func (c *capture) save(p []byte) {
 	}
 }
 
-// take returns what has been written since the last take.
-func (c *capture) take() Output {
+// take returns what has been written since the last take. If more may come, it
+// keeps back a character that is only begun.
+func (c *capture) take(more bool) Output {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	out := Output{Truncated: c.dropped}
@@ -71,11 +72,18 @@ func (c *capture) take() Output {
 	for i := 1; c.dropped && i < utf8.UTFMax && !utf8.RuneStart(text[0]); i++ {
 		text = text[1:] // the rest of a character that was cut
 	}
+	var begun []byte
+	for i := len(text) - 1; more && i >= 0 && i > len(text)-utf8.UTFMax; i-- {
+		if utf8.RuneStart(text[i]) && !utf8.FullRune(text[i:]) {
+			text, begun = text[:i], slices.Clone(text[i:])
+			break
+		}
+	}
 	if out.Text = string(text); c.dropped && c.spilled > 0 {
 		out.SpillPath = c.path
 	}
 	_ = c.spill.Close()
-	c.tail, c.dropped, c.spill = nil, false, nil
+	c.tail, c.dropped, c.spill = begun, false, nil
 	return out
 }
 

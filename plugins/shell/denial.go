@@ -48,8 +48,16 @@ var symptoms = []symptom{
 		cause: "it hides git's stored credentials",
 	},
 	{
+		signs:   []string{"unable to unlink", "unable to create file"},
+		cause:   "git could not update a protected file, so the workspace may now differ from HEAD; look at `git status` before any commit",
+		applies: func(x *execution, said string) bool { return x.plan.Mode != events.ReadOnly && mentionsMount(said) },
+	},
+	{
 		signs: []string{".git/config", ".git/hooks", "could not write config file"},
 		cause: "it protects git's hooks, and the settings that make git run programs",
+		applies: func(_ *execution, said string) bool {
+			return mentionsMount(said) || strings.Contains(said, "not permitted")
+		},
 	},
 	{
 		signs:   []string{"no such file", "enoent"},
@@ -61,6 +69,12 @@ var symptoms = []symptom{
 		cause:   "it keeps what is outside the workspace read-only, and hides credentials and the host's sockets",
 		setting: "writable, reveal, sockets or devices",
 	},
+}
+
+// mentionsMount reports whether output has one of the errors that only a mount gives.
+func mentionsMount(said string) bool {
+	said = strings.ToLower(said)
+	return strings.Contains(said, "read-only file system") || strings.Contains(said, "device or resource busy")
 }
 
 // missesHostTemp reports whether the output names a file that is in the host's
@@ -89,10 +103,11 @@ func (x *execution) explain(r *Result) {
 		return
 	}
 	said := ending(r.Stderr.Text)
-	if r.ExitCode == nil || *r.ExitCode != 0 {
+	const notExecutable = 126 // the sandbox stops no program from starting
+	if r.ExitCode == nil || *r.ExitCode != 0 && *r.ExitCode != notExecutable {
 		said += ending(r.Stdout.Text) // which 2>&1 or a test runner has put there
-	} else if !strings.Contains(strings.ToLower(said), "read-only file system") {
-		return // of the signs, only that one is sure enough for a command that succeeded
+	} else if !mentionsMount(said) {
+		return // of the signs, only those are sure enough here
 	}
 	if note := x.diagnose(said); note != "" {
 		r.Sandbox.Denied, r.Notes = true, append(r.Notes, note)

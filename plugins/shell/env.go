@@ -1,10 +1,11 @@
 package shell
 
 import (
-	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/belay/belay/plugins/runner"
 )
@@ -61,11 +62,11 @@ func credentialLike(name, value string) bool {
 		}
 	}
 	// A proxy's password stays, since without it there is no network at all.
-	if strings.Contains(value, "@") && !strings.HasSuffix(name, "PROXY") {
-		if address, err := url.Parse(value); err == nil {
-			_, hasPassword := address.User.Password()
-			return hasPassword
-		}
-	}
-	return false
+	return !strings.HasSuffix(name, "PROXY") && strings.ContainsAny(value, "@=") && secretInValue().MatchString(value)
 }
+
+// secretInValue matches a URL with a password, a web address with a token for
+// its user, and a connection string. People do not escape them, so no parser would do.
+var secretInValue = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)://[^\s/:@]*:(?:[^\s\d]|\d+[^\s\d/])[^\s]*@|://[^\s/:@]*:\d+@|https?://[^\s/@]+@|(?:password|passwd|[;?&]pwd|token|secret|api_?key|accountkey)=[^\s;&]`)
+})

@@ -89,7 +89,7 @@ func (x *execution) start() (*runner.Process, error) {
 			return nil, engine.Errorf(sandbox.CodeUnavailable, "the sandbox changed while the call waited, so nothing was run; make the call again")
 		}
 	}
-	command := runner.Command{Argv: []string{x.plan.Shell, "-c", x.plan.Command}, Dir: x.plan.Dir, Env: x.environment()}
+	command := runner.Command{Argv: []string{x.plan.Shell, "-c", x.plan.Command}, Dir: x.plan.Dir, Env: x.environment(), Umask: x.call.Umask}
 	if !x.plan.Background {
 		command.Timeout = x.timeout
 	}
@@ -118,7 +118,7 @@ func (x *execution) run(ctx context.Context) (any, error) {
 	}
 	stdout, stderr := x.newCapture(x.call.ID+".stdout"), x.newCapture(x.call.ID+".stderr")
 	exit, err := process.Wait(ctx, io.MultiWriter(stdout, x.call.Stdout), io.MultiWriter(stderr, x.call.Stderr))
-	result := newResult(exit, x.timeout, stdout.take(), stderr.take())
+	result := newResult(exit, x.timeout, stdout.take(false), stderr.take(false))
 	if x.jail != nil {
 		x.explain(result)
 	}

@@ -67,6 +67,7 @@ func (t *jobTable) checkRoom(state engine.State) error {
 // adopt makes a job of a process, and returns its ID.
 func (t *jobTable) adopt(x *execution, process *runner.Process) string {
 	j := &job{output: x.newCapture(x.call.ID + ".job")}
+	j.output.live = true
 	j.handle = x.call.StartJob(func(ctx context.Context) engine.Ending { return j.watch(ctx, x, process) })
 	j.info = Job{ID: j.handle.ID, Kind: "shell", Label: fmt.Sprintf("%.200s", x.plan.Command), Status: "running", StartedAt: time.Now().UnixMilli()}
 
@@ -77,7 +78,7 @@ func (t *jobTable) adopt(x *execution, process *runner.Process) string {
 	}
 	jobs := t.bySession[x.call.State.SessionID]
 	if i := slices.IndexFunc(jobs, func(j *job) bool { return j.describe().FinishedAt != 0 }); i >= 0 && len(jobs) >= maxKeptJobs {
-		jobs[i].output.take() // which closes its file
+		jobs[i].output.take(false) // which closes its file
 		jobs = slices.Delete(jobs, i, i+1)
 	}
 	t.bySession[x.call.State.SessionID] = append(jobs, j)

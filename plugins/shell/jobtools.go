@@ -65,7 +65,7 @@ func (t *jobTable) planOutput(_ context.Context, call *engine.Call) (events.Plan
 			}
 		}
 		info := j.describe() // first, so that a job shown as ended has no output still to come
-		return JobOutput{j.output.take(), info}, nil
+		return JobOutput{j.output.take(info.FinishedAt == 0), info}, nil
 	}, err
 }
 

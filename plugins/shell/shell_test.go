@@ -11,9 +11,11 @@ import (
 func TestCredentialLike(t *testing.T) {
 	for want, pairs := range map[bool]string{
 		true: `GITHUB_TOKEN OPENAI_API_KEY APIKEY AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID PGPASSWORD MYSQL_PWD db_pass npm_config__auth
-			GOOGLE_APPLICATION_CREDENTIALS GH_PAT SENTRY_DSN DATABASE_URL=postgres://u:p@db/x`,
+			GOOGLE_APPLICATION_CREDENTIALS GH_PAT SENTRY_DSN DATABASE_URL=postgres://u:p@db/x
+			A=postgres://u:p#ss@h/db A=postgres://u:50%off@h A=postgres://u:a/b@h A=redis://:123@h A=jdbc:x://h/db?password=x A=https://ghp_abc@h/simple`,
 		false: `PATH HOME PWD OLDPWD SSH_AUTH_SOCK GIT_AUTHOR_NAME GIT_CONFIG_KEY_0 KEYBOARD XAUTHORITY TOKENIZERS_PARALLELISM
-			EMAIL=me@example.invalid DATABASE_URL=postgres://u@db/x HTTPS_PROXY=http://u:p@proxy`,
+			EMAIL=me@example.invalid DATABASE_URL=postgres://u@db/x HTTPS_PROXY=http://u:p@proxy
+			REGISTRY=https://h:8443/@scope/x REMOTE=ssh://git@h/x GOFLAGS=-mod=mod`,
 	} {
 		for pair := range strings.FieldsSeq(pairs) {
 			if name, value, _ := strings.Cut(pair, "="); credentialLike(name, value) != want {
@@ -31,12 +33,25 @@ func TestCaptureKeepsTheTailAndSpillsTheStart(t *testing.T) {
 			for rest := text; rest != ""; rest = rest[min(chunk, len(rest)):] {
 				_, _ = c.Write([]byte(rest[:min(chunk, len(rest))]))
 			}
-			out := c.take()
+			out := c.take(false)
 			spilled, _ := os.ReadFile(out.SpillPath)
 			if !strings.HasSuffix(text, out.Text) || len(out.Text) > maxTail || len(out.Text) < min(size, maxTail-3) || !utf8.ValidString(out.Text) ||
 				out.Truncated != (size > maxTail) || out.Truncated && string(spilled) != text {
 				t.Errorf("%d bytes in chunks of %d: kept %d, spilled %d, truncated %v", size, chunk, len(out.Text), len(spilled), out.Truncated)
 			}
 		}
+	}
+}
+
+func TestAJobsOutputHasNoHoles(t *testing.T) {
+	c := &capture{path: filepath.Join(t.TempDir(), "out"), live: true}
+	long := strings.Repeat("x", 3*maxTail)
+	var texts []string
+	for _, piece := range []string{long, "a\xe2\x82", "\xacb", long} {
+		_, _ = c.Write([]byte(piece))
+		texts = append(texts, c.take(true).Text)
+	}
+	if spilled, _ := os.ReadFile(c.path); string(spilled) != long+"a€b"+long || texts[1] != "a" || texts[2] != "€b" {
+		t.Errorf("spilled %d bytes; read %q", len(spilled), texts[1:3])
 	}
 }

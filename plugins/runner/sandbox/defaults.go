@@ -30,11 +30,16 @@ var startup = []string{
 	"$HOME/.profile", "$HOME/.bashrc", "$HOME/.bash_profile", "$HOME/.bash_login", "$HOME/.bash_logout", "$HOME/.bash_aliases",
 	"$HOME/.zshenv", "$HOME/.zshrc", "$HOME/.zprofile", "$HOME/.zlogin", "$XDG_CONFIG_HOME/fish",
 	"$HOME/.xprofile", "$XDG_CONFIG_HOME/autostart", "$XDG_CONFIG_HOME/systemd", "$XDG_CONFIG_HOME/environment.d",
-	"$HOME/.gitconfig", "$XDG_CONFIG_HOME/git",
+	"$HOME/.gitconfig", "$XDG_CONFIG_HOME/git", "$HOME/.ssh", goEnv,
 	"$HOME/.claude", "$HOME/.claude.json", "$HOME/.codex", "$HOME/.gemini", "$HOME/.dsh",
 }
 
-// harnessSettings are the same, relative to the workspace.
+// These can move a cache, and git's hooks.
+const goEnv = "$XDG_CONFIG_HOME/go/env"
+
+var gitConfigs = []string{"$HOME/.gitconfig", "$XDG_CONFIG_HOME/git/config"}
+
+// harnessSettings run unconfined later too. They are relative to the workspace.
 var harnessSettings = []string{
 	".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".mcp.json",
 	".codex/config.toml", ".codex/hooks.json", ".gemini/settings.json", ".cursor/hooks.json", ".cursor/mcp.json",

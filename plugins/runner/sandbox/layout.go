@@ -125,10 +125,9 @@ func (j *Jail) hideCredentials(p policy) error {
 			return err
 		}
 	}
-	// Some of them also run later, such as ~/.ssh/config, so none may be planted.
-	for _, path := range p.hidden {
-		if Within(p.home, path) && j.view.over(p.home).access == writable {
-			j.protect(path)
+	for _, path := range p.revealed { // which may be one file of a hidden folder
+		if n, ok := find(path, readable); ok && j.view.over(n.path).access == hidden && !slices.ContainsFunc(p.private, func(own string) bool { return Within(exact.Resolve(own), n.path) }) {
+			j.view = append(j.view, n)
 		}
 	}
 	return nil

@@ -11,19 +11,23 @@ import (
 
 // A policy is the default tables and the config, as paths. They may not exist.
 type policy struct {
-	home      string
-	path      []string // PATH's absolute folders
-	writable  []string
-	hidden    []string
-	protected []string
-	sockets   []string
-	npmConfig string
-	repos     []repo
+	home              string
+	path              []string // PATH's absolute folders
+	writable          []string
+	hidden            []string
+	protected         []string
+	sockets           []string
+	revealed, private []string
+	npmConfig         string
+	repos             []repo
 }
 
 func newPolicy(spec Spec) policy {
+	// What "go env -w" has set counts as well, unless a variable overrides it.
+	goSettings, _ := readSmallFile(newLocator(spec.Env).path(goEnv))
+	spec.Env = slices.Concat(strings.Fields(goSettings), spec.Env)
 	locate := newLocator(spec.Env)
-	p := policy{home: locate["HOME"], npmConfig: locate.path(npmConfig), sockets: spec.Sockets}
+	p := policy{home: locate["HOME"], npmConfig: locate.path(npmConfig), sockets: spec.Sockets, revealed: spec.Reveal, private: spec.Private}
 	for _, folder := range filepath.SplitList(spec.Env.Get("PATH")) {
 		if filepath.IsAbs(folder) {
 			p.path = append(p.path, filepath.Clean(folder))
@@ -50,6 +54,9 @@ func newPolicy(spec Spec) policy {
 	var gitDirs []string
 	p.repos, gitDirs = findRepos(spec.Workspace)
 	p.writable = slices.Concat([]string{spec.Workspace}, gitDirs, spec.Writable)
+	for _, folder := range spec.Writable {
+		_ = os.MkdirAll(folder, 0o755) // only what exists can be opened up
+	}
 	for _, c := range caches {
 		// One inside the workspace is writable already, and an agent could
 		// have made it a link to somewhere else.
@@ -60,6 +67,10 @@ func newPolicy(spec Spec) policy {
 	}
 
 	p.protected = locate.paths(startup)
+	for _, config := range locate.paths(gitConfigs) {
+		settings, _ := readSmallFile(config)
+		p.protected = append(p.protected, hookFolders(settings, spec.Workspace, p.home)...)
+	}
 	for _, name := range harnessSettings {
 		p.protected = append(p.protected, filepath.Join(spec.Workspace, name))
 	}

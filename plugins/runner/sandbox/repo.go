@@ -96,12 +96,7 @@ func (j *Jail) protectRepo(r repo) {
 		j.configs = append(j.configs, config)
 	}
 
-	var more []string
-	for _, path := range gitValues(settings, "core.hookspath") {
-		if filepath.IsAbs(path) || r.worktree != "" {
-			more = append(more, absolute(r.worktree, path))
-		}
-	}
+	more := hookFolders(settings, r.worktree, os.Getenv("HOME"))
 	for _, path := range gitValues(settings, "include.path") {
 		more = append(more, absolute(r.dir, path))
 	}
@@ -123,6 +118,22 @@ func (j *Jail) protectRepo(r repo) {
 	for _, path := range more {
 		j.protect(path)
 	}
+}
+
+// hookFolders returns where a git config says that hooks are.
+func hookFolders(config, worktree, home string) (folders []string) {
+	for _, path := range gitValues(config, "core.hookspath") {
+		if rest, ok := strings.CutPrefix(path, "~/"); ok {
+			path = filepath.Join(home, rest)
+		}
+		if path = absolute(worktree, path); filepath.Base(path) == "_" { // husky's, which run those of the folder above
+			path = filepath.Dir(path)
+		}
+		if filepath.IsAbs(path) && path != worktree {
+			folders = append(folders, path)
+		}
+	}
+	return folders
 }
 
 func absolute(from, path string) string {

@@ -63,7 +63,7 @@ func (s *Survey) Access(path string) Access {
 		return Protected
 	case slices.ContainsFunc(s.private, holds):
 		return Private
-	case over == hidden || slices.ContainsFunc(s.jail.concealed, holds):
+	case over == hidden || over == temporary && slices.ContainsFunc(s.jail.concealed, holds):
 		return Hidden
 	case over == protected || over == writable && slices.ContainsFunc(s.jail.guarded, holds):
 		return Protected

@@ -2,14 +2,16 @@ package sandbox
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/belay/belay/plugins/runner/exact"
 )
@@ -96,14 +98,18 @@ func (v view) paths(a access) (paths []string) {
 	return paths
 }
 
+// describe writes what tells this file from one that has taken its place. The
+// inode number is not enough: removing a file ends the mounts on it, and the
+// next file may get its number.
 func (n node) describe(key *strings.Builder) {
 	stat := n.info.Sys().(*syscall.Stat_t)
-	for _, field := range []string{
-		n.path, strconv.Itoa(int(n.access)), strconv.FormatUint(stat.Dev, 36), strconv.FormatUint(stat.Ino, 36), n.content,
-	} {
-		key.WriteString(field)
-		key.WriteByte(0)
+	var made unix.Statx_t
+	if n.info.Mode().IsRegular() {
+		made.Btime = unix.StatxTimestamp{Sec: int64(stat.Ctim.Sec), Nsec: uint32(stat.Ctim.Nsec)} //nolint:unconvert // on some systems
+	} else if n.access >= writable {
+		_ = unix.Statx(unix.AT_FDCWD, n.path, 0, unix.STATX_BTIME, &made)
 	}
+	fmt.Fprintf(key, "%q %d %d %d %d.%d %q\n", n.path, n.access, stat.Dev, stat.Ino, made.Btime.Sec, made.Btime.Nsec, n.content)
 }
 
 // nearest returns the deepest folder above path that exists, free of symbolic links.

@@ -61,6 +61,9 @@ func relative(root, path string) string {
 // setAside renames something that a command should not have made.
 func setAside(root *os.Root, name string) []string {
 	aside := name + ".belay-blocked"
+	if info, err := root.Lstat(".git"); err == nil && info.IsDir() && !Within(".git", name) {
+		aside = filepath.Join(".git", filepath.Base(aside)) // where no commit picks it up
+	}
 	if _, err := root.Lstat(aside); err == nil {
 		aside += fmt.Sprint("-", time.Now().UnixNano())
 	}
@@ -68,7 +71,7 @@ func setAside(root *os.Root, name string) []string {
 	if err := root.Rename(name, aside); err != nil {
 		return []string{fmt.Sprintf("%s would run unconfined later, and could not be set aside (%v); a person should look at it", path, err)}
 	}
-	return []string{fmt.Sprintf("%s would run unconfined later, so it was renamed to %s", path, filepath.Base(aside))}
+	return []string{fmt.Sprintf("%s would run unconfined later, so it was moved to %s; if git tracks it, it now shows as deleted", path, aside)}
 }
 
 // expectNothing checks that nothing appears at path.
