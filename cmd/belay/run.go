@@ -94,7 +94,7 @@ func (a *app) run(ctx context.Context, belay engine.Service, args shell.Args) er
 	for _, note := range result.Notes {
 		say("%s", note)
 	}
-	mentionChanges(answer)
+	mentionChanges(answer, state)
 	if args.RunInBackground {
 		return printTable([][]string{{result.JobID}})
 	}

@@ -162,9 +162,10 @@ func showProgress(text string) {
 }
 
 // mentionChanges tells a person at a terminal what can be undone, and anyone what cannot.
-func mentionChanges(result engine.Result) {
+func mentionChanges(result engine.Result, before engine.State) {
+	told := len(before.Uncovered) > 0 && before.Uncovered[0].Path == "."
 	switch changes := result.Changes; {
-	case changes == nil:
+	case changes == nil || told && changes.Problem != "":
 	case changes.Problem != "":
 		say("%s", changes.Problem)
 	case isTerminal(os.Stderr):

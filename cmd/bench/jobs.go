@@ -24,6 +24,8 @@ func doJob(spec string) error {
 	switch j.Contender {
 	case "bbolt":
 		s = bareCommits(j)
+	case "git":
+		s = keep(gitKeeper(j.Dir, j.Input), j)
 	case "sqlite":
 		s = sqliteCommits(j)
 	default:
@@ -54,6 +56,8 @@ func belayJob(j job) sample {
 		return appendAll(belay, j)
 	case "command":
 		return runCommands(belay, j)
+	case "first", "change", "undo":
+		return keep(belayKeeper(belay, j.Input), j)
 	case "fill":
 		fill(belay, j)
 	case "tail":

@@ -23,7 +23,7 @@ func main() {
 	var (
 		b      bench
 		asJSON = flag.Bool("json", false, "print JSON Lines")
-		only   = flag.String("only", "", "run only the groups whose names match this: append, history, list, size, command")
+		only   = flag.String("only", "", "run only the groups whose names match this: append, history, list, size, rollback, command")
 		job    = flag.String("job", "", "take one sample, as the bench has itself do")
 	)
 	flag.StringVar(&b.dir, "dir", os.TempDir(), "where to work; it must be on a real disk")

@@ -16,6 +16,7 @@ var groups = []struct {
 	{"history", (*bench).history},
 	{"list", (*bench).list},
 	{"size", (*bench).size},
+	{"rollback", (*bench).rollback},
 	{"command", (*bench).commands},
 }
 

@@ -120,6 +120,8 @@ type marker struct {
 // markInUse marks what the workspaces and the open calls rely on.
 func (m *marker) markInUse() {
 	p := m.plugin
+	p.looking.Lock()   // which waits for what was put before the collection to be listed
+	p.looking.Unlock() //nolint:staticcheck,gocritic // that wait is all
 	p.mu.Lock()
 	workspaces := slices.Collect(maps.Values(p.workspaces))
 	p.mu.Unlock()

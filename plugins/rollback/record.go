@@ -26,6 +26,7 @@ type recording struct {
 	planned    map[string]tree.Entry  // its paths as they were; nil if it may change anything
 	changes    map[string]tree.Change // so far, if it may
 	rivals     []string               // the roots of calls in other workspaces that ran beside it
+	broken     error                  // why a part of its timeline is missing
 }
 
 // Before implements engine.Recorder.
@@ -53,6 +54,8 @@ func (p *Plugin) Before(ctx context.Context, call *engine.Call, plan events.Plan
 
 // beforePlanned saves only the paths that a call names. They may lie anywhere.
 func (p *Plugin) beforePlanned(call *engine.Call, paths []string, r *recording) error {
+	p.looking.RLock()
+	defer p.looking.RUnlock()
 	c := checkpoint{Planned: make([]tree.Change, len(paths))}
 	for i, path := range paths {
 		if !filepath.IsAbs(path) {
@@ -96,6 +99,7 @@ func (p *Plugin) beforeAny(ctx context.Context, call *engine.Call, r *recording)
 	if err != nil {
 		return record, err
 	} else if c == nil {
+		p.attribute(w, nil) // which drops the claims that no cut will use
 		return engine.Record{Coverage: w.coverage()}, nil
 	}
 	if err := b.Sync(); err != nil {
@@ -155,6 +159,8 @@ func (p *Plugin) capture(id string, r *recording, witnessed bool) (record engine
 	w, b := r.workspace, p.store.Batch()
 	var changes []tree.Change
 	if r.planned != nil {
+		p.looking.RLock()
+		defer p.looking.RUnlock()
 		changes, err = p.plannedChanges(b, r)
 	} else {
 		w.mu.Lock()
@@ -196,10 +202,12 @@ func (p *Plugin) unpin() {
 func (p *Plugin) sync(b *store.Batch, w *workspace, r *recording) error {
 	err := b.Sync()
 	if err != nil && r.planned == nil {
-		for _, t := range w.trackers {
-			t.Close()
+		w.adopt(checkpoint{})
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		for _, other := range p.openIn(w) {
+			other.broken = err
 		}
-		w.trackers, w.known = nil, false
 	}
 	return err
 }
@@ -229,9 +237,6 @@ func (p *Plugin) anyChanges(b *store.Batch, id string, r *recording) (changes []
 		if err != nil {
 			return nil, err
 		}
-		for _, t := range w.trackers {
-			t.Close()
-		}
 		w.adopt(before)
 		r.changes = map[string]tree.Change{}
 		p.enter(id, r)
@@ -252,7 +257,7 @@ func (p *Plugin) anyChanges(b *store.Batch, id string, r *recording) (changes []
 		change.Shared = change.Shared || withinAny(r.rivals, change.Path)
 		changes = append(changes, change)
 	}
-	return withoutNoise(changes), nil
+	return withoutNoise(changes), r.broken
 }
 
 // maxListed bounds the changes that an event lists.

@@ -58,9 +58,10 @@ type Options struct {
 // A Plugin is the engine.Recorder and the tools of one engine.
 type Plugin struct {
 	opts       Options
-	undoing    sync.Mutex // held while an undo changes files
-	collecting sync.Mutex // held through a collection; guards remains
-	remains    int64      // the size of the store after the last one
+	undoing    sync.Mutex   // held while an undo changes files
+	collecting sync.Mutex   // held through a collection; guards remains
+	remains    int64        // the size of the store after the last one
+	looking    sync.RWMutex // read-held while planned paths are saved, as a workspace's lock is for a cut
 	background sync.WaitGroup
 
 	opening sync.Mutex // guards store, which is opened once the journal is held

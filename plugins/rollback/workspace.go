@@ -24,7 +24,6 @@ type workspace struct {
 
 	mu       sync.Mutex // held through a cut; guards the fields below
 	trackers []*tree.Tracker
-	known    bool // the trackers' trees are those of an earlier cut
 	refusal  refusal
 
 	// These are guarded by Plugin.mu.
@@ -86,9 +85,7 @@ func (p *Plugin) evict() {
 func (w *workspace) close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, t := range w.trackers {
-		t.Close()
-	}
+	w.adopt(checkpoint{})
 }
 
 // track gives the workspace a tracker for each of its roots. A git folder that
@@ -103,14 +100,18 @@ func (p *Plugin) track(w *workspace) {
 	}
 	linked := sandbox.LinkedGitDir(w.path)
 	if linked != "" && !slices.ContainsFunc(w.trackers, func(t *tree.Tracker) bool { return t.Path == linked }) {
-		w.trackers, w.known = append(w.trackers, &tree.Tracker{Path: linked}), false
+		w.trackers = append(w.trackers, &tree.Tracker{Path: linked})
 	}
 }
 
+// adopt starts the timeline anew from a checkpoint. The caller holds w.mu.
 func (w *workspace) adopt(c checkpoint) {
-	w.trackers, w.known = nil, true
+	for _, t := range w.trackers {
+		t.Close()
+	}
+	w.trackers = nil
 	for _, r := range c.Roots {
-		w.trackers = append(w.trackers, &tree.Tracker{Path: r.Path, Root: r.Node})
+		w.trackers = append(w.trackers, &tree.Tracker{Path: r.Path, Root: r.Node, Known: true})
 	}
 }
 
@@ -150,7 +151,7 @@ func (p *Plugin) scan(ctx context.Context, w *workspace, b *store.Batch, config 
 		} else if err != nil {
 			return nil, err
 		}
-		if now.Roots = append(now.Roots, root{t.Path, node}); w.known {
+		if now.Roots = append(now.Roots, root{t.Path, node}); t.Known {
 			c.changes = append(c.changes, tree.Diff(t.Path, t.Root, node)...)
 		}
 	}
@@ -161,7 +162,6 @@ func (p *Plugin) scan(ctx context.Context, w *workspace, b *store.Batch, config 
 		for i, t := range w.trackers {
 			t.Accept(now.Roots[i].Node)
 		}
-		w.known = true
 	}
 	var err error
 	c.checkpoint, err = tree.Save(b, now)

@@ -130,8 +130,8 @@ func diff(changes []Change, path string, before, after *Node) []Change {
 	if before == after || b.Kind == Folder && b == a && before.Listing == after.Listing {
 		return changes
 	}
-	// Whether it is covered has changed, or it is as it was and still is not.
-	if (b.Kind == Uncovered || a.Kind == Uncovered) && before != nil && after != nil && before.Stamp == after.Stamp {
+	// It is as it was, whether or not it is covered. A folder's stamp does not vouch for what was in it.
+	if (b.Kind == Uncovered || a.Kind == Uncovered && b.Kind == File) && before != nil && after != nil && before.Stamp == after.Stamp {
 		return changes
 	}
 	if !b.Same(a) {

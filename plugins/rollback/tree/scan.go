@@ -30,8 +30,9 @@ func (e *TooLargeError) Error() string { return "it holds more than " + e.Over }
 
 // A Tracker keeps the tree of one folder. It is for one goroutine at a time.
 type Tracker struct {
-	Path string // absolute, and free of links
-	Root *Node  // as of the last scan that was accepted
+	Path  string // absolute, and free of links
+	Root  *Node  // as of the last scan that was accepted
+	Known bool   // there has been one, so a nil Root means that the folder was absent
 
 	watcher  *watcher
 	watching bool // Root and the watcher's hints together tell the whole story
@@ -44,7 +45,7 @@ func (t *Tracker) Close() {
 }
 
 // Accept makes a scan's tree the current one, once its batch is durable.
-func (t *Tracker) Accept(root *Node) { t.Root, t.watching = root, t.watcher != nil }
+func (t *Tracker) Accept(root *Node) { t.Root, t.Known, t.watching = root, true, t.watcher != nil }
 
 // Scan returns the folder's tree as it is now, with its content put in b.
 func (t *Tracker) Scan(ctx context.Context, b *store.Batch, limits Limits, progress func(done, of int)) (*Node, error) {
