@@ -77,11 +77,12 @@ func (p *Plugin) attribute(w *workspace, changes []tree.Change) (outside []tree.
 	open := p.openIn(w)
 	for _, c := range changes {
 		if claim, claimed := p.claimOn(w, c); claimed {
-			if claim.Before.Same(c.Before) && claim.After.Same(c.After) {
+			switch first, last := claim.Before.Same(c.Before), claim.After.Same(c.After); {
+			case first && last:
 				continue
-			} else if len(open) == 0 && claim.After.Same(c.After) { // the person's edit came first
+			case last && len(open) == 0: // the person's edit came before it
 				c.After = claim.Before
-			} else if len(open) == 0 && claim.Before.Same(c.Before) {
+			case first && len(open) == 0:
 				c.Before = claim.After
 			}
 			c.Shared = len(open) > 0

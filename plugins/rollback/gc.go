@@ -121,7 +121,7 @@ type marker struct {
 func (m *marker) markInUse() {
 	p := m.plugin
 	p.looking.Lock()   // which waits for what was put before the collection to be listed
-	p.looking.Unlock() //nolint:staticcheck,gocritic // that wait is all
+	p.looking.Unlock() //nolint:staticcheck // that wait is all
 	p.mu.Lock()
 	workspaces := slices.Collect(maps.Values(p.workspaces))
 	p.mu.Unlock()
@@ -151,13 +151,10 @@ func (m *marker) markInUse() {
 	m.markEntries(changes)
 }
 
-// mark reports whether h is new.
-func (m *marker) mark(h store.Hash) bool {
-	if m.needed[h] {
-		return false
+func (m *marker) mark(h store.Hash) {
+	if !m.needed[h] {
+		m.needed[h], m.added, m.size = true, append(m.added, h), m.size+m.plugin.store.SizeOf(h)
 	}
-	m.needed[h], m.added, m.size = true, append(m.added, h), m.size+m.plugin.store.SizeOf(h)
-	return true
 }
 
 func (m *marker) markEntry(e tree.Entry) {

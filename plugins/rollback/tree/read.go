@@ -61,7 +61,7 @@ func Parallel(n int, f func(i int) error) error {
 // read fills in a file's content. Only the store's failure is an error.
 func (n *Node) read(b *store.Batch, path string) error {
 	fd, err := exact.FD(path, unix.O_RDONLY)
-	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
+	if outOfDescriptors(err) {
 		return err
 	} else if err != nil {
 		if n.Entry = (Entry{Kind: Uncovered, Text: Unreadable}); isGone(err) {
@@ -91,6 +91,11 @@ func (n *Node) read(b *store.Batch, path string) error {
 		n.Stamp.Changed = 0
 	}
 	return err
+}
+
+// outOfDescriptors reports a failure that says nothing about the file.
+func outOfDescriptors(err error) bool {
+	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
 }
 
 func isGone(err error) bool {

@@ -121,7 +121,7 @@ func (s *scan) look(folder int, name, relative string, old *Node, h *hint) (*Nod
 	if err := unix.Fstatat(folder, name, &st, unix.AT_SYMLINK_NOFOLLOW); errors.Is(err, unix.ENOENT) {
 		return nil, nil
 	} else if err != nil {
-		return uncovered(old, &Node{Name: name}, Unreadable), nil
+		return uncovered(old, &Node{Name: name}, Unreadable), nil //nolint:nilerr // that is the finding
 	}
 	if relative == "" {
 		s.device = st.Dev
@@ -205,11 +205,12 @@ func (s *scan) enter(parent int, relative string, old, n *Node, h *hint) (*Node,
 		return nil, err
 	}
 	folder, err := unix.Openat(parent, n.Name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if errors.Is(err, unix.ENOENT) {
+	switch {
+	case errors.Is(err, unix.ENOENT):
 		return nil, nil
-	} else if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
+	case outOfDescriptors(err):
 		return nil, err
-	} else if err != nil {
+	case err != nil:
 		return uncovered(old, n, Unreadable), nil
 	}
 	defer unix.Close(folder)
