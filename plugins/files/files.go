@@ -55,6 +55,9 @@ func (t *tools) locate(call *engine.Call, given string) (target, error) {
 	if strings.TrimSpace(given) == "" || strings.ContainsRune(given, 0) || len(given) > 4096 {
 		return target{}, engine.Errorf(engine.CodeInvalidArgs, "file_path is required: a path of at most 4096 bytes, with no NUL")
 	}
+	if strings.HasSuffix(given, "/") {
+		return target{}, engine.Errorf(CodeNotRegularFile, "%s ends in a slash, so it names a folder; give a file", given)
+	}
 	survey, err := t.survey(call)
 	if err != nil {
 		return target{}, err

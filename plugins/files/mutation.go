@@ -74,6 +74,8 @@ func (t *tools) begin(call *engine.Call, given string, mayCreate bool) (m *mutat
 		return nil, m.stale()
 	case !utf8.ValidString(m.before) || strings.ContainsRune(m.before, 0):
 		return nil, notText(m.path)
+	case m.version != "" && unix.Access(m.path, unix.W_OK) != nil: // which replacing it would get round
+		return nil, fileError(m.path, fs.ErrPermission)
 	}
 	return m, nil
 }
@@ -92,6 +94,9 @@ func (m *mutation) checkSize(size int) error {
 // plan returns the plan that gives the file new content. Its writes are the
 // folders that have to be made, and then the file.
 func (m *mutation) plan(tool, after, justification string) (events.Plan, engine.Action, error) {
+	if strings.ContainsRune(after, 0) {
+		return events.Plan{}, nil, engine.Errorf(CodeNotText, "the text holds a NUL; use the shell to write a binary file")
+	}
 	plan := events.Plan{Summary: tool + " " + m.path, Writes: []string{m.path}, Justification: justification}
 	for folder := filepath.Dir(m.path); ; folder = filepath.Dir(folder) {
 		if _, err := os.Lstat(folder); !errors.Is(err, fs.ErrNotExist) {

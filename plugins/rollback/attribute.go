@@ -88,8 +88,8 @@ func (p *Plugin) attribute(w *workspace, changes []tree.Change) (outside []tree.
 			c.Shared = len(open) > 0
 		}
 		// A writer that is still at it outlives the call, as a dev server does
-		// with its log. Only if the file has shrunk may the call have had a part.
-		stillWriting := c.Busy && (c.Before.Kind != tree.File || c.After.Kind != tree.File || c.After.Size >= c.Before.Size)
+		// with its log. If it was not only added to, the call may have had a part.
+		stillWriting := c.Busy && (c.Before.Kind != tree.File || c.After.Kind != tree.File || c.Before.Mode == c.After.Mode && c.After.Extends(c.Before, p.store))
 		if len(open) == 0 || stillWriting || c.After.Kind != tree.Absent && foreign.has(c.Path) {
 			outside = append(outside, c)
 			continue
@@ -116,6 +116,7 @@ func (p *Plugin) claimOn(w *workspace, c tree.Change) (tree.Change, bool) {
 
 func (r *recording) add(c tree.Change) {
 	if earlier, ok := r.changes[c.Path]; ok {
+		c.MovedIn = c.MovedIn || earlier.MovedIn
 		c.Before, c.Shared = earlier.Before, c.Shared || earlier.Shared || !earlier.After.Same(c.Before)
 	}
 	if r.changes[c.Path] = c; isNoChange(c) {

@@ -23,11 +23,27 @@ func (p *Plugin) text(e tree.Entry) (_ string, ok bool, _ error) {
 	return content.String(), err == nil && bytes.IndexByte(content.Bytes(), 0) < 0, err
 }
 
+// lineEdits is udiff.Lines without its limit. That gives up after a hundred
+// differences, and returns the rest as one edit, which is compared again here.
+func lineEdits(before, after string) (edits []udiff.Edit) {
+	for _, e := range udiff.Lines(before, after) {
+		old := before[e.Start:e.End]
+		if len(old)+len(e.New) == len(before)+len(after) || old == "" || e.New == "" {
+			edits = append(edits, e)
+			continue
+		}
+		for _, finer := range lineEdits(old, e.New) {
+			edits = append(edits, udiff.Edit{Start: e.Start + finer.Start, End: e.Start + finer.End, New: finer.New})
+		}
+	}
+	return edits
+}
+
 // merge applies to base both sets of edits, those that lead to ours and those
 // that lead to theirs. It fails if they change the same line, or add lines at the
 // same place, unless they do just the same.
 func merge(base, ours, theirs string) (_ string, ok bool) {
-	edits := slices.Concat(udiff.Lines(base, ours), udiff.Lines(base, theirs))
+	edits := slices.Concat(lineEdits(base, ours), lineEdits(base, theirs))
 	udiff.SortEdits(edits)
 	edits = slices.Compact(edits)
 	var merged strings.Builder

@@ -1,6 +1,7 @@
 package rollback
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -25,5 +26,18 @@ func TestMerge(t *testing.T) {
 		if got, ok := merge(c[0], c[1], c[2]); ok && got != c[3] || !ok && c[3] != conflict {
 			t.Errorf("%q: got %q, %v", c, got, ok)
 		}
+	}
+}
+
+func TestMergeWithThousandsOfEdits(t *testing.T) {
+	var versions [4]strings.Builder
+	for line := range 10_000 {
+		ours, theirs := line%5 == 0, line == 5003
+		for i, edited := range []bool{false, ours, theirs, ours || theirs} {
+			fmt.Fprintln(&versions[i], line, edited)
+		}
+	}
+	if got, ok := merge(versions[0].String(), versions[1].String(), versions[2].String()); got != versions[3].String() {
+		t.Errorf("merged: %v", ok)
 	}
 }

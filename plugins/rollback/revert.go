@@ -25,6 +25,8 @@ type reversal struct {
 	emptied   map[string]bool       // folders that go only if nothing is left in them
 	conflicts map[string]string     // why, by path
 	left      map[string]string     // what cannot be restored, or is left on purpose
+	former    map[string]uint32     // the modes that folders had, for those that have to be made again
+	forcible  bool                  // force would override some conflict
 	err       error
 }
 
@@ -32,7 +34,7 @@ func (p *Plugin) newReversal(workspace string, config Config, force bool) *rever
 	return &reversal{
 		plugin: p, batch: p.store.Batch(), limits: p.limits(config), workspace: workspace, force: force,
 		disk: map[string]tree.Entry{}, wanted: map[string]tree.Entry{}, emptied: map[string]bool{},
-		conflicts: map[string]string{}, left: map[string]string{},
+		conflicts: map[string]string{}, left: map[string]string{}, former: map[string]uint32{},
 	}
 }
 
@@ -51,10 +53,18 @@ func (r *reversal) now(path string) tree.Entry {
 	return e
 }
 
+// noCopy is the conflict that not even force overrides.
+func noCopy(now tree.Entry) string {
+	if now.Text == tree.Unreadable {
+		return "it cannot be read, so no copy can be kept; run chmod -R u+rX on it first"
+	}
+	return "no copy can be kept of what is there now (" + now.Text + "); move it away first"
+}
+
 // insist reports whether to go ahead in spite of a conflict.
 func (r *reversal) insist(path, why string) bool {
 	if !r.force {
-		r.conflicts[path] = why
+		r.conflicts[path], r.forcible = why, true
 	}
 	return r.force
 }
@@ -73,10 +83,11 @@ func (r *reversal) revert(changes []tree.Change) {
 		case now.Same(c.Before) && (now.Kind != tree.Absent || c.After.Kind != tree.File || !isGitRef(c.Path)):
 		case isGitDiary(c.Path) && !now.Same(c.After):
 		case now.Kind == tree.Uncovered:
-			r.conflicts[c.Path] = "no copy can be kept of what is there now (" + now.Text + ")"
+			r.conflicts[c.Path] = noCopy(now)
 		case now.Kind != tree.Absent && now.Kind != tree.Folder && foreign.has(c.Path):
 			r.conflicts[c.Path] = "another worktree uses it now"
 		case c.Shared && !isGitDiary(c.Path) && !r.insist(c.Path, "something other than the call may have made this change"):
+		case c.MovedIn && now.Kind != tree.Absent && !r.insist(c.Path, "it was moved here from somewhere with no copy, so this is the only one; move it back first"):
 		default:
 			r.restore(c, now)
 		}
@@ -146,6 +157,7 @@ func (r *reversal) steps() (steps []tree.Change) {
 			r.needEmpty(path)
 		}
 	}
+	r.needObjects()
 	for _, path := range slices.Sorted(maps.Keys(r.wanted)) {
 		if step := (tree.Change{Path: path, Before: r.disk[path], After: r.wanted[path]}); !isNoChange(step) {
 			steps = append(steps, step)
@@ -162,11 +174,11 @@ func (r *reversal) needFolder(path string) {
 	case r.emptied[path] && r.disk[path].Kind == tree.Folder:
 		delete(r.wanted, path)
 	case now.Kind == tree.Uncovered:
-		r.conflicts[path] = "no copy can be kept of what is there now (" + now.Text + ")"
+		r.conflicts[path] = noCopy(now)
 	case now.Kind == tree.Absent && (r.chosen || tree.InGit(path)): // git prunes its empty folders
-		r.wanted[path] = tree.Entry{Kind: tree.Folder, Mode: 0o755}
+		r.wanted[path] = tree.Entry{Kind: tree.Folder, Mode: cmp.Or(r.former[path], 0o755)}
 	case r.insist(path, "this folder has been removed or replaced since"):
-		r.wanted[path] = tree.Entry{Kind: tree.Folder, Mode: 0o755}
+		r.wanted[path] = tree.Entry{Kind: tree.Folder, Mode: cmp.Or(r.former[path], 0o755)}
 	}
 	r.needFolder(filepath.Dir(path))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/belay/belay/events"
 	"github.com/belay/belay/plugins/rollback/store"
 	"github.com/belay/belay/plugins/rollback/tree"
+	"github.com/belay/belay/plugins/runner/exact"
 	"github.com/belay/belay/plugins/runner/sandbox"
 )
 
@@ -35,6 +36,8 @@ type Undone struct {
 	Left      []Remark            `json:"left,omitzero"`      // what it could not restore
 	Conflicts []Remark            `json:"conflicts,omitzero"` // in a dry run; otherwise they are an error
 	DryRun    bool                `json:"dryRun,omitzero"`
+
+	forcible bool
 }
 
 // A Remark is why a path is not restored.
@@ -79,7 +82,7 @@ func (p *Plugin) planUndo(ctx context.Context, call *engine.Call) (plan events.P
 	case args.DryRun || len(steps) == 0 && result.Conflicts == nil:
 		return plan, func(context.Context) (any, error) { return result, nil }, nil
 	case result.Conflicts != nil:
-		return plan, nil, conflictError(result.Conflicts)
+		return plan, nil, conflictError(result.Conflicts, result.forcible)
 	}
 	for _, step := range steps {
 		plan.Writes = append(plan.Writes, step.Path)
@@ -113,13 +116,18 @@ func (p *Plugin) workOut(call *engine.Call, config Config, args UndoArgs, entrie
 		if r.chosen = true; !filepath.IsAbs(path) {
 			path = filepath.Join(workspace, path)
 		}
-		only = append(only, filepath.Clean(path))
+		only = append(only, filepath.Join(exact.Resolve(filepath.Dir(path)), filepath.Base(path)))
 	}
 	unmatched := slices.Clone(only)
 	for _, entry := range entries {
 		changes, err := p.changesOf(entry)
 		if err != nil {
 			return nil, result, err
+		}
+		for _, c := range changes {
+			if c.Before.Kind == tree.Folder {
+				r.former[c.Path] = c.Before.Mode
+			}
 		}
 		if r.chosen {
 			changes = slices.DeleteFunc(changes, func(c tree.Change) bool {
@@ -141,7 +149,7 @@ func (p *Plugin) workOut(call *engine.Call, config Config, args UndoArgs, entrie
 	}
 	described := describe(workspace, steps)
 	result.Count, result.Changes = described.Count, append([]events.FileChange{}, described.Changes...)
-	result.Left, result.Conflicts = remarks(workspace, r.left), remarks(workspace, r.conflicts)
+	result.Left, result.Conflicts, result.forcible = remarks(workspace, r.left), remarks(workspace, r.conflicts), r.forcible
 	if errors.Is(r.err, store.ErrMissing) || errors.Is(r.err, store.ErrDamaged) {
 		return nil, result, expired("this", r.err)
 	}
@@ -155,7 +163,7 @@ func remarks(workspace string, reasons map[string]string) (all []Remark) {
 	return all
 }
 
-func conflictError(conflicts []Remark) error {
+func conflictError(conflicts []Remark, forcible bool) error {
 	const shown = 20
 	var list []string
 	for _, c := range conflicts[:min(len(conflicts), shown)] {
@@ -164,8 +172,11 @@ func conflictError(conflicts []Remark) error {
 	if len(conflicts) > shown {
 		list = append(list, "and more, which a dry run lists")
 	}
-	return engine.Errorf(CodeConflict, "nothing was undone. %s. Undo only other paths, or a person can run `belay undo --force`, which first saves what it replaces",
-		strings.Join(list, "; "))
+	wayOut := "Other paths can be undone by themselves"
+	if forcible {
+		wayOut += ", or a person can run `belay undo --force`, which first saves what it replaces"
+	}
+	return engine.Errorf(CodeConflict, "nothing was undone. %s. %s", strings.Join(list, "; "), wayOut)
 }
 
 // askIfBeyond has a person asked about an agent's undo that reaches where its commands could not.

@@ -152,7 +152,7 @@ func (p *Plugin) scan(ctx context.Context, w *workspace, b *store.Batch, config 
 			return nil, err
 		}
 		if now.Roots = append(now.Roots, root{t.Path, node}); t.Known {
-			c.changes = append(c.changes, tree.Diff(t.Path, t.Root, node)...)
+			c.changes = append(c.changes, tree.Diff(t.Path, t.Root, node, t.Scanned)...)
 		}
 	}
 	c.accept = func() {

@@ -6,6 +6,7 @@
 package tree
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"slices"
@@ -84,12 +85,30 @@ func (e Entry) Stored(s *store.Store) bool {
 	return err == nil && !slices.ContainsFunc(hashes, func(h store.Hash) bool { return s.SizeOf(h) == 0 })
 }
 
-// Copy writes a file's content to w.
-func (e Entry) Copy(w io.Writer, s *store.Store) error {
+func (e Entry) chunks(s *store.Store) ([]store.Hash, error) {
 	hashes, err := e.Objects(s)
 	if e.Size > chunkSize {
 		hashes = hashes[1:]
 	}
+	return hashes, err
+}
+
+// Extends reports whether a file starts with all that another one held.
+func (e Entry) Extends(old Entry, s *store.Store) bool {
+	ours, _ := e.chunks(s)
+	theirs, _ := old.chunks(s)
+	last := len(theirs) - 1
+	if last < 0 || len(ours) <= last || !slices.Equal(ours[:last], theirs[:last]) {
+		return false
+	}
+	grown, _ := s.Get(ours[last])
+	start, err := s.Get(theirs[last])
+	return err == nil && bytes.HasPrefix(grown, start)
+}
+
+// Copy writes a file's content to w.
+func (e Entry) Copy(w io.Writer, s *store.Store) error {
+	hashes, err := e.chunks(s)
 	for i := 0; err == nil && i < len(hashes); i++ {
 		var chunk []byte
 		if chunk, err = s.Get(hashes[i]); err == nil {

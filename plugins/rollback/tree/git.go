@@ -7,7 +7,10 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"io"
+	"path/filepath"
 	"strings"
+
+	"github.com/belay/belay/plugins/runner/exact"
 )
 
 // SplitGit splits a path at the git folder that it lies in: ".git", or a bare
@@ -36,10 +39,50 @@ func IsGitObject(path string) bool {
 	return ok && !strings.Contains(above+"/", "/refs/")
 }
 
-// indexDigest returns a digest of what a git index says: each path, with its
-// mode, object and flags. It leaves out the file times, which "git status"
-// refreshes. For anything that it cannot read to the end, it returns "".
-func indexDigest(r io.Reader) string {
+// tracked reports whether git tracks a file beneath a folder. It ignores none that it tracks.
+func (s *scan) tracked(path string) bool {
+	for dir := filepath.Dir(path); len(dir) >= len(s.path) && dir != "/"; dir = filepath.Dir(dir) {
+		folders, known := s.indexes[dir]
+		if !known {
+			if folders = trackedFolders(dir); s.indexes == nil {
+				s.indexes = map[string]map[string]bool{}
+			}
+			s.indexes[dir] = folders
+		}
+		if folders != nil {
+			return folders[path[len(dir)+1:]]
+		}
+	}
+	return false
+}
+
+// trackedFolders returns the folders with tracked files in a worktree, or nil if dir is none.
+func trackedFolders(dir string) map[string]bool {
+	git := dir + "/.git"
+	if linked, ok := strings.CutPrefix(strings.TrimSpace(ReadText(git)), "gitdir: "); ok && filepath.IsAbs(linked) {
+		git = linked
+	} else if ok {
+		git = filepath.Join(dir, linked)
+	}
+	index, err := exact.Open(git + "/index")
+	if err != nil {
+		return nil
+	}
+	defer index.Close()
+	folders := map[string]bool{}
+	readIndex(io.NewSectionReader(index, 0, 1<<30), func(name []byte) {
+		for end := bytes.LastIndexByte(name, '/'); end > 0 && !folders[string(name[:end])]; end = bytes.LastIndexByte(name[:end], '/') {
+			folders[string(name[:end])] = true
+		}
+	})
+	return folders
+}
+
+// readIndex calls each with every path in a git index, and returns a digest of
+// what the index says: each path, with its mode, object and flags. That leaves
+// out the file times, which "git status" refreshes. For anything that it cannot
+// read to the end, it returns "".
+func readIndex(r io.Reader, each func(name []byte)) string {
 	index, _ := io.ReadAll(r)
 	const header, times, modeAt = 12, 40, 24
 	if len(index) < header+sha1.Size || string(index[:4]) != "DIRC" {
@@ -50,7 +93,7 @@ func indexDigest(r io.Reader) string {
 		idSize = sha256.Size
 	}
 	version, rest := binary.BigEndian.Uint32(index[4:]), index[header:len(index)-idSize]
-	digest := sha256.New()
+	digest, path := sha256.New(), []byte(nil)
 	for range binary.BigEndian.Uint32(index[8:]) {
 		name := times + idSize + 2
 		if len(rest) < name+2 {
@@ -59,20 +102,26 @@ func indexDigest(r io.Reader) string {
 		if rest[name-2]&0x40 != 0 { // extended flags
 			name += 2
 		}
+		if name >= len(rest) {
+			return ""
+		}
+		drop := len(path)
 		if version == 4 { // the name starts with how much of the last one to drop
-			for name < len(rest)-1 && rest[name]&0x80 != 0 {
-				name++
+			for drop = int(rest[name] & 0x7f); name < len(rest)-2 && rest[name]&0x80 != 0 && drop <= len(path); name++ {
+				drop = (drop+1)<<7 | int(rest[name+1]&0x7f)
 			}
-			name = min(name+1, len(rest))
+			name++
 		}
 		length := bytes.IndexByte(rest[name:], 0)
 		end := name + length + 1
 		if version < 4 {
 			end = (end + 7) &^ 7
 		}
-		if length < 0 || end > len(rest) {
+		if length < 0 || end > len(rest) || drop > len(path) {
 			return ""
 		}
+		path = append(path[:len(path)-drop], rest[name:name+length]...)
+		each(path)
 		digest.Write(rest[modeAt : modeAt+4])
 		digest.Write(rest[times:end])
 		rest = rest[end:]

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -119,11 +120,36 @@ type Change struct {
 	Path          string   // absolute
 	Before, After Entry
 	Shared        bool // something other than the call may have made it
+	MovedIn       bool // the file is older than the change, and came from somewhere with no copy
 	Busy          bool `cbor:"-"` // a process still had it open for writing
+
+	from, to uint64 // the inodes
 }
 
-// Diff returns the changes from one tree at path to another, each folder before its content.
-func Diff(path string, before, after *Node) []Change { return diff(nil, path, before, after) }
+// Diff returns the changes from one tree at path to another, each folder before
+// its content. since is when the first was scanned, or zero if that is not known.
+func Diff(path string, before, after *Node, since time.Time) []Change {
+	changes := diff(nil, path, before, after)
+	known := map[uint64]bool{}
+	for _, c := range changes {
+		known[c.from] = known[c.from] || c.Before.Kind == File
+	}
+	for i, c := range changes {
+		var st unix.Statx_t
+		if c.After.Kind == File && c.from != c.to && !known[c.to] && !since.IsZero() &&
+			unix.Statx(unix.AT_FDCWD, c.Path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME|unix.STATX_NLINK, &st) == nil && st.Mask&unix.STATX_BTIME != 0 {
+			changes[i].MovedIn = st.Nlink == 1 && time.Unix(st.Btime.Sec, int64(st.Btime.Nsec)).Before(since.Add(-clockTick))
+		}
+	}
+	return slices.DeleteFunc(changes, func(c Change) bool { return c.Before.Same(c.After) })
+}
+
+func (n *Node) inode() uint64 {
+	if n == nil {
+		return 0
+	}
+	return n.Stamp.Inode
+}
 
 func diff(changes []Change, path string, before, after *Node) []Change {
 	b, a := before.entry(), after.entry()
@@ -134,8 +160,8 @@ func diff(changes []Change, path string, before, after *Node) []Change {
 	if (b.Kind == Uncovered || a.Kind == Uncovered && b.Kind == File) && before != nil && after != nil && before.Stamp == after.Stamp {
 		return changes
 	}
-	if !b.Same(a) {
-		changes = append(changes, Change{Path: path, Before: b, After: a, Busy: after != nil && after.busy})
+	if !b.Same(a) || b.Kind == File && before.inode() != after.inode() { // the latter for Diff, which drops it
+		changes = append(changes, Change{Path: path, Before: b, After: a, Busy: after != nil && after.busy, from: before.inode(), to: after.inode()})
 	}
 	if b.Kind == Uncovered || a.Kind == Uncovered {
 		// What one side does not show was not for that reason absent.

@@ -58,6 +58,9 @@ func Parallel(n int, f func(i int) error) error {
 	return *cmp.Or(failed.Load(), new(error))
 }
 
+// clockTick is more than the step of the clock that dates files.
+const clockTick = 20 * time.Millisecond
+
 // read fills in a file's content. Only the store's failure is an error.
 func (n *Node) read(b *store.Batch, path string) error {
 	fd, err := exact.FD(path, unix.O_RDONLY)
@@ -80,10 +83,10 @@ func (n *Node) read(b *store.Batch, path string) error {
 	if errors.As(err, new(readError)) {
 		n.Entry, err = Entry{Kind: Uncovered, Text: Unreadable}, nil
 	} else if filepath.Base(path) == "index" && InGit(path) {
-		n.Entry.Text = indexDigest(io.NewSectionReader(file, 0, size))
+		n.Entry.Text = readIndex(io.NewSectionReader(file, 0, size), func([]byte) {})
 	}
 	// A write in the same tick of the file system's clock would leave the stamp as it is.
-	tick := 20 * time.Millisecond
+	tick := clockTick
 	if n.Stamp.Changed%1e9 == 0 {
 		tick = 2 * time.Second
 	}

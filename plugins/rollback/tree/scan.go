@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -34,6 +35,9 @@ type Tracker struct {
 	Root  *Node  // as of the last scan that was accepted
 	Known bool   // there has been one, so a nil Root means that the folder was absent
 
+	Scanned time.Time // when that scan began, if it was this process's
+
+	began    time.Time // of the latest scan
 	watcher  *watcher
 	watching bool // Root and the watcher's hints together tell the whole story
 }
@@ -45,14 +49,20 @@ func (t *Tracker) Close() {
 }
 
 // Accept makes a scan's tree the current one, once its batch is durable.
-func (t *Tracker) Accept(root *Node) { t.Root, t.Known, t.watching = root, true, t.watcher != nil }
+func (t *Tracker) Accept(root *Node) {
+	t.Root, t.Known, t.Scanned, t.watching = root, true, t.began, t.watcher != nil
+}
 
 // Scan returns the folder's tree as it is now, with its content put in b.
 func (t *Tracker) Scan(ctx context.Context, b *store.Batch, limits Limits, progress func(done, of int)) (*Node, error) {
 	if t.watcher == nil {
 		t.watcher = newWatcher()
 	}
+	t.began = time.Now()
 	h := t.watcher.drain()
+	if h.indexChanged { // which may have made a regenerable folder a tracked one
+		t.Root.EachUncovered("", func(path, _ string) { h.at(path) })
+	}
 	h.all, t.watching = h.all || !t.watching, false
 	root, linked, err := t.scan(ctx, b, limits, t.Root, h, progress)
 	if err == nil && linked && !h.all { // inotify names only the link that was written through
@@ -96,6 +106,7 @@ type scan struct {
 	path    string
 	watcher *watcher
 	device  uint64
+	indexes map[string]map[string]bool // the folders that each repository tracks files in
 
 	seen    total
 	files   []unread
@@ -189,7 +200,7 @@ func (s *scan) whyNotEnter(path string, st *unix.Stat_t) string {
 		return OtherMount
 	case len(path) > maxPath:
 		return Unreadable
-	case regenerable(s.path, path):
+	case regenerable(s.path, path) && !s.tracked(path):
 		return Regenerable
 	}
 	return ""

@@ -15,6 +15,8 @@ type hint struct {
 	all     bool // anywhere: look at every file
 	touched bool // to this very file: read it, whatever its stamp says
 	below   map[string]*hint
+
+	indexChanged bool // at the root: some git index has
 }
 
 var everywhere = &hint{all: true}
@@ -116,6 +118,7 @@ func (w *watcher) note(root *hint, watch int32, mask uint32, name string) {
 	default:
 		h := root.at(folder + "/" + name)
 		h.touched, h.all = true, h.all || mask&replaced != 0
+		root.indexChanged = root.indexChanged || name == "index"
 		if name == ".gitignore" { // which decides what is regenerable
 			root.at(folder).all = true
 		}

@@ -55,7 +55,9 @@ func (s *Survey) Resolve(path string) string {
 // Access returns the access to a path that is free of links.
 func (s *Survey) Access(path string) Access {
 	holds := func(folder string) bool { return Within(folder, path) }
-	over := s.jail.view.over(path).access
+	root := s.jail.view.over(path)
+	over := root.access
+	guards := func(folder string) bool { return holds(folder) && Within(root.path, folder) }
 	switch {
 	case holds(s.spec.Temp):
 		return Writable
@@ -65,7 +67,7 @@ func (s *Survey) Access(path string) Access {
 		return Private
 	case over == hidden || over == temporary && slices.ContainsFunc(s.jail.concealed, holds):
 		return Hidden
-	case over == protected || over == writable && slices.ContainsFunc(s.jail.guarded, holds):
+	case over == protected || over == writable && slices.ContainsFunc(s.jail.guarded, guards):
 		return Protected
 	case over == writable:
 		return Writable
