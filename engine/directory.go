@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"cmp"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -29,9 +27,10 @@ func (s *session) current() *State { return s.state.Load() }
 // A directory holds the sessions. As the journal's Folder, it is the only
 // writer of their states.
 type directory struct {
-	mu     sync.RWMutex // the Folder's methods alone write the maps, so they read without it
-	byID   map[string]*session
-	byName map[string]*session
+	mu          sync.RWMutex // the Folder's methods alone write the rest, so they read without it
+	oldestFirst []*session   // snapshots come in the order of their IDs, which is that
+	byID        map[string]*session
+	byName      map[string]*session
 }
 
 func newDirectory() *directory {
@@ -71,6 +70,7 @@ func (d *directory) add(state *State) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.byID[state.SessionID], d.byName[state.Session] = s, s
+	d.oldestFirst = append(d.oldestFirst, s)
 }
 
 // lookup returns the session with an ID or a name, or nil.
@@ -93,17 +93,12 @@ func (d *directory) find(key string) (*session, error) {
 func (d *directory) all() []*session {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	all := make([]*session, 0, len(d.byID))
-	for _, s := range d.byID {
-		all = append(all, s)
-	}
-	return all
+	return d.oldestFirst
 }
 
 // states returns every session's state, oldest first.
 func (d *directory) states() []State {
 	all := d.all()
-	slices.SortFunc(all, func(a, b *session) int { return cmp.Compare(a.current().SessionID, b.current().SessionID) })
 	states := make([]State, len(all))
 	for i, s := range all {
 		states[i] = *s.current()

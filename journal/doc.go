@@ -1,7 +1,7 @@
 // Package journal is a durable, hash-chained, append-only log in one bbolt
 // file. It knows no record's meaning.
 //
-// [Journal.Append] returns once its records are on disk. One goroutine commits
+// [Journal.Append] returns once its records are on disk. Each commit takes
 // whatever has queued, so concurrent appends share a sync. Readers never see
 // past the last durable record, and everything they see has been checked
 // against the chain.

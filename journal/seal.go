@@ -13,7 +13,7 @@ const (
 )
 
 // The sealer turns the tail's frames into blocks, off the commit path. Only
-// the writer's goroutine calls its methods.
+// the writer calls its methods.
 type sealer struct {
 	waiting []*frame // in the tail, and not yet handed over
 	size    int      // of waiting

@@ -15,16 +15,19 @@ import (
 // maxBatch is the size at which a batch stops taking appends.
 const maxBatch = 1 << 20
 
-// A batch is the appends that share a commit.
+// A batch is the appends that share a commit. The first of them leads it: it
+// waits for the batch before, and then commits on its own goroutine. So there
+// is one writer at a time, and a lone append wakes nobody.
 type batch struct {
 	records []*prepared
-	appends int64
+	appends atomic.Int64
 	size    int
 	err     error         // set before done is closed
 	done    chan struct{} // closed once the records are durable and folded, or refused
 }
 
-// The writer owns the one goroutine that commits.
+// The writer is what a commit needs. Only the leader whose turn it is uses it,
+// but for the queue.
 type writer struct {
 	j       *Journal
 	folder  Folder
@@ -32,19 +35,16 @@ type writer struct {
 	head    *headFile
 	sealer  sealer
 	failure error // the commit whose outcome is unknown, if any
-	stopped chan struct{}
 
-	arrivals atomic.Int64 // counts appends
-
-	mu      sync.Mutex // guards the fields below
-	queued  sync.Cond
-	queue   []*batch
+	mu      sync.Mutex // guards the queue: the fields below, and the batch that is open
+	last    *batch
+	open    bool // last takes more appends
 	closing bool
 }
 
 func (j *Journal) startWriter(folder Folder, checkpointEvery int) (err error) {
-	w := &writer{j: j, folder: folder, every: checkpointEvery, stopped: make(chan struct{})}
-	w.queued.L = &w.mu
+	w := &writer{j: j, folder: folder, every: checkpointEvery, last: &batch{done: make(chan struct{})}}
+	close(w.last.done)
 	if err := j.view(func(tx *bolt.Tx) error { return w.sealer.load(j, tx) }); err != nil {
 		return err
 	}
@@ -53,7 +53,6 @@ func (j *Journal) startWriter(folder Folder, checkpointEvery int) (err error) {
 	}
 	j.announceHolder()
 	j.w = w
-	go w.run()
 	return nil
 }
 
@@ -77,70 +76,54 @@ func (j *Journal) Append(records ...Record) error {
 	for _, r := range records {
 		ready = append(ready, prepare(r))
 	}
-	b := j.w.enqueue(ready, size)
+	b, previous := j.w.enqueue(ready, size)
 	if b == nil {
 		return ErrClosed
+	}
+	if previous != nil {
+		j.w.lead(b, previous)
 	}
 	<-b.done
 	return b.err
 }
 
-// enqueue returns the batch that took the records, or nil after close.
-func (w *writer) enqueue(records []*prepared, size int) *batch {
+// enqueue returns the batch that took the records, or nil after close. If that
+// is a new one, the caller leads it, and is given the one before.
+func (w *writer) enqueue(records []*prepared, size int) (b, previous *batch) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closing {
-		return nil
+		return nil, nil
 	}
-	if n := len(w.queue); n == 0 || w.queue[n-1].size >= maxBatch {
-		w.queue = append(w.queue, &batch{done: make(chan struct{})})
-		w.queued.Signal()
+	if !w.open || w.last.size >= maxBatch {
+		previous, w.last, w.open = w.last, &batch{done: make(chan struct{})}, true
 	}
-	b := w.queue[len(w.queue)-1]
+	b = w.last
 	b.records = append(b.records, records...)
-	b.appends++
-	w.arrivals.Add(1)
+	b.appends.Add(1)
 	b.size += size
-	return b
+	return b, previous
 }
 
-// dequeue waits for a batch. It returns nil once the writer is closing and idle.
-func (w *writer) dequeue() *batch {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for len(w.queue) == 0 {
-		if w.closing {
-			return nil
-		}
-		w.queued.Wait()
-	}
-	b := w.queue[0]
-	w.queue[0], w.queue = nil, w.queue[1:]
-	return b
-}
-
-func (w *writer) run() {
-	defer close(w.stopped)
-	for b := w.dequeue(); b != nil; b = w.dequeue() {
-		b.err = w.commit(b)
-		w.release(b)
-	}
-}
-
-// release wakes a batch's appenders, and yields to them for as long as appends
-// keep arriving. Busy appenders then share each commit, where they would
-// otherwise split into two halves that take turns. There is no timer: an
-// appender that is alone, or slow to come back, is never waited for.
-func (w *writer) release(b *batch) {
-	seen := w.arrivals.Load()
-	all := seen + b.appends
-	close(b.done)
-	for idle := 0; b.appends > 1 && seen < all && idle < maxIdleYields; idle++ {
+// lead commits b in its turn. First it yields to the appenders that the commit
+// before has just woken, for as long as appends keep arriving. Busy appenders
+// then share each commit, where they would otherwise split into two halves that
+// take turns. There is no timer: one that is slow to come back is not waited for.
+func (w *writer) lead(b, previous *batch) {
+	defer close(b.done)
+	<-previous.done
+	woken, seen := previous.appends.Load(), b.appends.Load()
+	for idle, all := 0, seen+woken; woken > 1 && seen < all && idle < maxIdleYields; idle++ {
 		runtime.Gosched()
-		if now := w.arrivals.Load(); now != seen {
+		if now := b.appends.Load(); now != seen {
 			seen, idle = now, 0
 		}
 	}
+	w.mu.Lock()
+	w.open = w.open && w.last != b
+	w.mu.Unlock()
+	b.err = w.commit(b)
+	b.records = nil
 }
 
 // maxIdleYields is a few microseconds: the time for the other cores to hand in one append.
@@ -230,9 +213,9 @@ func (w *writer) fail(err error) error {
 func (w *writer) close() error {
 	w.mu.Lock()
 	w.closing = true
-	w.queued.Signal()
+	last := w.last
 	w.mu.Unlock()
-	<-w.stopped
+	<-last.done
 
 	// A checkpoint only speeds up the next Open, so its failure is no error,
 	// and a few records are quicker to fold than it is to write.
