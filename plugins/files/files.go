@@ -69,13 +69,21 @@ func (t *tools) locate(call *engine.Call, given string) (target, error) {
 	access := survey.Access(path)
 	switch {
 	case access == sandbox.Private:
-		return target{}, engine.Errorf(CodeSandboxDenied, "%s is one of Belay's own files, or of the kernel's, which no tool may touch", path)
-	case call.State.BaseMode == events.FullAccess:
+		return target{}, belaysOwn(path)
+	case call.State.BaseMode == events.FullAccess && access != sandbox.Spilled:
 		access = sandbox.Writable
 	case access == sandbox.Writable && strings.Contains(path+"/", "/.git/"): // of any repository, nested ones too
 		access = sandbox.Protected
 	}
 	return target{path, access}, nil
+}
+
+func belaysOwn(path string) error {
+	return engine.Errorf(CodeSandboxDenied, "%s is one of Belay's own files, or of the kernel's, which no tool may touch", path)
+}
+
+func hidden(path string) error {
+	return engine.Errorf(CodeSandboxDenied, "the sandbox hides %s; a person can list it in reveal under [sandbox] in Belay's config", path)
 }
 
 // fileError gives an error from the file system its code.

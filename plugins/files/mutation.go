@@ -64,8 +64,10 @@ func (t *tools) begin(call *engine.Call, given string, mayCreate bool) (m *mutat
 	}
 	seen, observed := call.State.Observation(m.path)
 	switch {
+	case m.access == sandbox.Spilled:
+		return nil, belaysOwn(m.path)
 	case m.access == sandbox.Hidden && m.version != "":
-		return nil, engine.Errorf(CodeSandboxDenied, "the sandbox hides %s; a person can list it in reveal under [sandbox] in Belay's config", m.path)
+		return nil, hidden(m.path)
 	case !mayCreate && observed && seen.Version == "" && m.version == "":
 		return nil, fileError(m.path, fs.ErrNotExist)
 	case seen.Version == "" && (m.version != "" || !mayCreate):

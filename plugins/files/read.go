@@ -69,7 +69,7 @@ func (t *tools) planRead(_ context.Context, call *engine.Call) (plan events.Plan
 	}
 	file, err := t.locate(call, args.FilePath)
 	if err == nil && file.access == sandbox.Hidden {
-		err = engine.Errorf(CodeSandboxDenied, "the sandbox hides %s; a person can list it in reveal under [sandbox] in Belay's config", file.path)
+		err = hidden(file.path)
 	}
 	return events.Plan{Summary: "read " + file.path, Mode: events.ReadOnly}, func(ctx context.Context) (any, error) {
 		w := &Window{Path: file.path, Offset: args.Offset, Lines: []Line{}}

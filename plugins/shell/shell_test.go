@@ -1,10 +1,12 @@
 package shell
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 )
 
@@ -53,5 +55,18 @@ func TestAJobsOutputHasNoHoles(t *testing.T) {
 	}
 	if spilled, _ := os.ReadFile(c.path); string(spilled) != long+"a€b"+long || texts[1] != "a" || texts[2] != "€b" {
 		t.Errorf("spilled %d bytes; read %q", len(spilled), texts[1:3])
+	}
+}
+
+func TestUnusedScratchFoldersAreRemoved(t *testing.T) {
+	s := &scratch{root: t.TempDir()}
+	s.sweep.Do(func() {})
+	old, _ := s.of("old")
+	recent, _ := s.of("recent")
+	longAgo := time.Now().Add(-scratchLife - time.Hour)
+	err := errors.Join(os.MkdirAll(old.temp+"/locked/in", 0o700), os.Chmod(old.temp+"/locked", 0o500), os.Chtimes(filepath.Dir(old.temp), longAgo, longAgo))
+	s.removeUnused(time.Now().Add(-scratchLife))
+	if left := listByAge(s.root); err != nil || len(left) != 1 || !strings.Contains(recent.temp, left[0].Name()) {
+		t.Errorf("%v; left: %v", err, left)
 	}
 }

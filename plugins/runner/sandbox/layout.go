@@ -125,8 +125,10 @@ func (j *Jail) hideCredentials(p policy) error {
 			return err
 		}
 	}
-	for _, path := range p.revealed { // which may be one file of a hidden folder
-		if n, ok := find(path, readable); ok && j.view.over(n.path).access == hidden && !slices.ContainsFunc(p.private, func(own string) bool { return Within(exact.Resolve(own), n.path) }) {
+	for _, path := range p.revealed { // which may be one file of a hidden folder, but not of Belay's
+		n, ok := find(path, readable)
+		private := slices.ContainsFunc(p.private, func(own string) bool { return Within(exact.Resolve(own), n.path) })
+		if ok && !private && j.view.over(n.path).access == hidden {
 			j.view = append(j.view, n)
 		}
 	}

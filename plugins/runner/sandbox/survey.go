@@ -17,6 +17,7 @@ const (
 	Writable         // under workspace-write
 	Protected        // in a writable folder, but it runs unconfined later
 	Hidden
+	Spilled // a long output in Belay's home, which can be read in every mode and written in none
 	Private // Belay's own, or the kernel's view of a process: no mode opens it to a tool
 )
 
@@ -62,7 +63,7 @@ func (s *Survey) Access(path string) Access {
 	case holds(s.spec.Temp):
 		return Writable
 	case filepath.Dir(path) == s.spec.Output && exists(path):
-		return Protected
+		return Spilled
 	case slices.ContainsFunc(s.private, holds):
 		return Private
 	case over == hidden || over == temporary && slices.ContainsFunc(s.jail.concealed, holds):
