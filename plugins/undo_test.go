@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -185,6 +186,44 @@ func TestACallThatTheHarnessRanCanBeUndone(t *testing.T) {
 			t.Error(wrong)
 		}
 	}
+}
+
+// Sessions in workspaces of their own share the store, and those in one workspace its timeline.
+func TestUndoHoldsBesideOtherSessionsAndCollection(t *testing.T) {
+	b := newBench(t)
+	var wg sync.WaitGroup
+	for i := range 6 {
+		dir, name := b.dir, fmt.Sprint("file", i)
+		if i%2 == 0 {
+			dir = must(filepath.EvalSymlinks(t.TempDir()))
+		}
+		must(b.Session(t.Context(), engine.SessionSpec{Name: name, Workspace: dir}))
+		call := func(tool string, args any) {
+			must(b.Call(t.Context(), engine.Request{Session: name, Tool: tool, Args: args}))
+		}
+		wg.Go(func() {
+			for round := range 30 {
+				content := fmt.Sprintln(round) // the same in all, so they share objects
+				must(0, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+				if call("read", map[string]string{"file_path": name}); dir == b.dir {
+					call("write", map[string]string{"file_path": name, "content": "agent"})
+				} else {
+					call("shell", shell.Args{Command: "rm " + name})
+				}
+				call("undo", nil)
+				if got, _ := os.ReadFile(filepath.Join(dir, name)); string(got) != content {
+					t.Errorf("%s has %q, want %q", name, got, content)
+				}
+			}
+		})
+	}
+	wg.Go(func() {
+		for range 30 {
+			must(b.call("shell", shell.Args{Command: "true"}))
+			must(b.call("gc", nil))
+		}
+	})
+	wg.Wait()
 }
 
 // The test binary is also the engine that is killed in TestAnUndoThatIsCutShortIsFinished.

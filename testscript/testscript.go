@@ -101,8 +101,8 @@ func scenariosAt(path string) (files []string, _ error) {
 func normalized(file, scratch string, inPlace bool) (string, error) {
 	saved, err := os.ReadFile(file)
 	clean := bytes.ReplaceAll(bytes.TrimPrefix(saved, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
-	if err == nil && bytes.HasPrefix(saved, []byte("\xff\xfe")) {
-		err = errors.New(file + " is UTF-16; save it as UTF-8")
+	if err == nil && (bytes.HasPrefix(saved, []byte("\xff\xfe")) || bytes.Contains(saved, []byte("\r")) && !bytes.Contains(saved, []byte("\n"))) {
+		err = errors.New(file + " is UTF-16, or its lines end in CR alone; save it as UTF-8 with LF or CRLF")
 	}
 	if err != nil || len(clean) == len(saved) {
 		return file, err
