@@ -2,17 +2,12 @@ package rollback
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/belay/belay/events"
 	"github.com/belay/belay/plugins/rollback/store"
 	"github.com/belay/belay/plugins/rollback/tree"
 	"github.com/belay/belay/plugins/runner/sandbox"
@@ -44,18 +39,6 @@ const (
 	refusalLife   = 5 * time.Minute
 	maxWorkspaces = 32 // that are watched while no call is open in them
 )
-
-// A checkpoint is the files before a call, as an object in the store.
-type checkpoint struct {
-	Roots   []root
-	Planned []tree.Change // of which only Before is set
-}
-
-// A root is a workspace, or the git folder that it shares with other worktrees.
-type root struct {
-	Path string
-	Node *tree.Node
-}
 
 func (p *Plugin) workspace(path string) *workspace {
 	p.mu.Lock()
@@ -168,17 +151,6 @@ func (p *Plugin) scan(ctx context.Context, w *workspace, b *store.Batch, config 
 	return c, err
 }
 
-func whyUncovered(path string, config Config) string {
-	home, _ := filepath.EvalSymlinks(os.Getenv("HOME"))
-	switch {
-	case config.Off:
-		return "rollback is turned off in the config"
-	case path == "/" || filepath.IsAbs(home) && sandbox.Within(path, home):
-		return tree.TooLarge + ": it holds the home folder; work in a project's folder"
-	}
-	return ""
-}
-
 // throttle reports a scan's progress ten times a second, and not at all if it is quick.
 func throttle(progress func(string)) (report func(done, of int), end func()) {
 	var mu sync.Mutex
@@ -195,86 +167,4 @@ func throttle(progress func(string)) (report func(done, of int), end func()) {
 				progress("")
 			}
 		}
-}
-
-// maxUncovered bounds the list in a session's state.
-const maxUncovered = 500
-
-func (w *workspace) coverage() *events.CoverageChanged {
-	if w.refusal.reason != "" {
-		return &events.CoverageChanged{Uncovered: []events.Uncovered{{Path: ".", Reason: w.refusal.reason}}}
-	}
-	var all []events.Uncovered
-	for _, t := range w.trackers {
-		t.Root.EachUncovered(t.Path, func(path, reason string) {
-			all = append(all, events.Uncovered{Path: relative(w.path, path), Reason: reason})
-		})
-	}
-	if len(all) > maxUncovered { // what cannot be made again matters most
-		slices.SortStableFunc(all, func(a, b events.Uncovered) int {
-			return order(a.Reason == tree.Regenerable, b.Reason == tree.Regenerable)
-		})
-		all = append(all[:maxUncovered], events.Uncovered{Reason: "more, which are not listed"})
-	}
-	return &events.CoverageChanged{Uncovered: all}
-}
-
-// order sorts false before true.
-func order(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
-	}
-	return -1
-}
-
-// relative returns a path as it is shown: from the workspace, if it is inside.
-func relative(workspace, path string) string {
-	if !sandbox.Within(workspace, path) {
-		return path
-	}
-	return filepath.Join(".", strings.TrimPrefix(path, workspace))
-}
-
-// A workspace's head is a file with the name of its last checkpoint. It is a
-// cache, so it is not synced.
-
-func (p *Plugin) headPath(workspace string) string {
-	return filepath.Join(p.opts.Dir, "heads", fmt.Sprintf("%x", sha256.Sum256([]byte(workspace))))
-}
-
-func (p *Plugin) saveHead(workspace string, h store.Hash) {
-	path := p.headPath(workspace)
-	_ = os.MkdirAll(filepath.Dir(path), 0o700)
-	// Not truncated first, which on ext4 would force it to the disk.
-	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
-		defer file.Close()
-		_, _ = file.WriteString(h.String())
-	}
-}
-
-func (p *Plugin) loadHead(path string) (checkpoint, error) {
-	return p.loadCheckpoint(store.ParseHash(tree.ReadText(path)))
-}
-
-func (p *Plugin) loadCheckpoint(h store.Hash) (checkpoint, error) {
-	c, err := tree.Load[checkpoint](p.store, h)
-	for i := 0; err == nil && i < len(c.Roots); i++ {
-		err = c.Roots[i].Node.Expand(p.store)
-	}
-	return c, err
-}
-
-// complete reports whether the store has every file of a checkpoint.
-func (p *Plugin) complete(c checkpoint) bool {
-	all := len(c.Roots) > 0
-	for _, r := range c.Roots {
-		r.Node.Walk(func(n *tree.Node) bool {
-			all = all && n.Entry.Stored(p.store)
-			return all
-		})
-	}
-	return all
 }

@@ -20,6 +20,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/oklog/ulid/v2"
 	"golang.org/x/sys/unix"
+
+	"github.com/belay/belay/plugins/runner/exact"
 )
 
 const (
@@ -52,18 +54,10 @@ func createPack(dir string) (*pack, error) {
 		return nil, err
 	}
 	_, err = file.WriteString(packMagic)
-	if err = cmp.Or(err, syncFolder(dir)); err != nil {
+	if err = cmp.Or(err, exact.Sync(dir)); err != nil {
 		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
 	return &pack{file: file, size: int64(len(packMagic)), spans: map[Hash]span{}}, nil
-}
-
-func syncFolder(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(dir.Sync(), dir.Close())
 }
 
 // openPack opens a pack, and makes its index if a crash or damage has left it none.

@@ -17,6 +17,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/belay/belay/plugins/runner/exact"
 )
 
 // A Hash names an object.
@@ -48,7 +50,8 @@ type Store struct {
 	fresh    map[Hash]bool // what has been put since a collection began; nil outside one
 }
 
-// Open opens the store in dir, creating it if need be, and sweeps up after a crash.
+// Open opens the store in dir, creating it if need be, and sweeps up after a
+// crash. The path must be free of symbolic links.
 func Open(dir string) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
@@ -70,7 +73,7 @@ func Open(dir string) (*Store, error) {
 		}
 		s.packs = append(s.packs, p)
 	}
-	return s, cmp.Or(err, syncFolder(filepath.Dir(dir)), syncFolder(filepath.Dir(filepath.Dir(dir))))
+	return s, cmp.Or(err, exact.Sync(filepath.Dir(dir)), exact.Sync(filepath.Dir(filepath.Dir(dir))))
 }
 
 // Close seals the last pack and releases the files.

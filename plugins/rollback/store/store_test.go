@@ -28,7 +28,7 @@ func fill(s *Store, n int) (hashes []Hash) {
 }
 
 func TestObjectsOutlastACrashWithATornTail(t *testing.T) {
-	dir := t.TempDir()
+	dir := must(filepath.EvalSymlinks(t.TempDir()))
 	crashed := must(Open(dir))
 	defer crashed.Close()
 	hashes := fill(crashed, 200)
@@ -49,7 +49,7 @@ func TestObjectsOutlastACrashWithATornTail(t *testing.T) {
 }
 
 func TestDamageIsNeverReturned(t *testing.T) {
-	dir := t.TempDir()
+	dir := must(filepath.EvalSymlinks(t.TempDir()))
 	s := must(Open(dir))
 	h := must(s.Batch().Put([]byte("precious")))
 	must(0, s.Close())
@@ -63,7 +63,7 @@ func TestDamageIsNeverReturned(t *testing.T) {
 }
 
 func TestCollectKeepsWhatIsNeededOrPutMeanwhile(t *testing.T) {
-	s := must(Open(t.TempDir()))
+	s := must(Open(must(filepath.EvalSymlinks(t.TempDir()))))
 	defer s.Close()
 	hashes := fill(s, 10)
 	must(0, s.Collect(func() (map[Hash]bool, error) {
